@@ -30,7 +30,8 @@ endforeach()
 drift_find_python(interpreter "import matplotlib")
 set(package_parent ${CMAKE_CURRENT_SOURCE_DIR})
 configure_file(launcher.in ${PROJECT_BINARY_DIR}/drift @ONLY)
-install(DIRECTORY drift ${libraries}/ DESTINATION ${installed} PATTERN __pycache__ EXCLUDE)
+install(DIRECTORY drift ${libraries}/ DESTINATION ${installed} PATTERN __pycache__ EXCLUDE
+  PATTERN schema.json EXCLUDE)  # A link.
 install(FILES ../results/schema.json DESTINATION ${installed}/drift/results)
 file(RELATIVE_PATH package_parent ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_DATADIR}/drift_bench)
 set(libraries ${package_parent})

@@ -5,6 +5,7 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <cstdlib>
 
 #include "kernels/cudnn/plugin.h"
 
@@ -91,7 +92,11 @@ std::string Reason(const std::vector<CudaPlugins::Plugin>& plugins, bool from_ch
 }  // namespace
 
 CudaPlugins::CudaPlugins(const BackendOptions& options) {
-  if (!options.libraries.empty()) chosen_root_.emplace(options.libraries);
+  if (!options.libraries.empty()) {
+    chosen_root_.emplace(options.libraries);
+  } else if (const char* usual = std::getenv("DRIFT_LIBS"); usual != nullptr && *usual != 0) {
+    chosen_root_.emplace(usual);
+  }
   for (const int major : {13, 12, 11}) {
     const std::optional<fs::path> file = PluginFile(fmt::format("libdrift_cuda{}.so", major));
     if (!file) continue;
@@ -179,7 +184,7 @@ std::string CudaPlugins::WhyNoDevice() const {
     if (PluginFile(fmt::format("libdrift_cuda{}.so", major))) continue;
     return fmt::format(
         "--libs holds CUDA {0}, and this build has no plug-in for it; build against a CUDA {0} "
-        "with tools/setup, or use the package",
+        "with tools/setup, or use the wheel",
         major);
   }
   if (!tried_.empty()) return Reason(tried_, chosen_root_.has_value());
@@ -187,9 +192,14 @@ std::string CudaPlugins::WhyNoDevice() const {
                          : "drift_bench was built without CUDA; tools/setup --stack=auto adds it";
 }
 
-std::unique_ptr<Backend> CudaPlugins::Open(const std::string& name) {
+std::shared_ptr<Device> CudaPlugins::Share() const {
   if (!device_.cuda && failed_unexpectedly_) throw std::runtime_error(WhyNoDevice());
   if (!device_.cuda) throw Unavailable(WhyNoDevice());
+  return device_.device;
+}
+
+std::unique_ptr<Backend> CudaPlugins::Open(const std::string& name) {
+  Share();
   if (name != "cudnn") {
     return std::unique_ptr<Backend>(Entry<decltype(DriftOpenCudaBackend)>(
         tried_.back().library, "DriftOpenCudaBackend")(name.c_str(), device_.cuda));

@@ -32,9 +32,8 @@ def _within_doubles(rule: Json) -> Json:
 
 @functools.cache
 def _validator() -> Any:
-    here = Path(__file__).resolve().parent
-    folder = here if (here / "schema.json").exists() else here.parents[2] / "results"  # A checkout.
-    schema = json.loads((folder / "schema.json").read_bytes(), object_hook=_within_doubles)
+    text = Path(__file__).with_name("schema.json").read_bytes()
+    schema = json.loads(text, object_hook=_within_doubles)
     schema["$defs"]["context"].pop("not", None)  # A user may name the host: --benchmark_context.
     return fastjsonschema.compile(schema)
 

@@ -1,7 +1,11 @@
 """Makes an installed tree relocatable: adds the conda libraries that it needs, with their licences.
 
+auditwheel cannot do this: it never adds libstdc++, and these libraries need conda's.
+
 Usage: bundle.py CONDA_PREFIX INSTALLED_TREE
 """
+
+from __future__ import annotations
 
 import json
 import shutil
@@ -10,8 +14,8 @@ import sys
 from pathlib import Path
 from typing import Any
 
-# Compiled into the program or copied beside drift, so no library file leads to them.
-HEADER_PACKAGES = {"cli11", "eigen", "nlohmann_json", "python-fastjsonschema", "tomli"}
+# Compiled into the program, so no library file leads to them.
+HEADER_PACKAGES = {"cli11", "eigen", "nlohmann_json"}
 # GCC's runtime packages hold only their exception to the GPL. This one has the GNU licences.
 GNU_LICENCES_PACKAGE = "binutils_impl_linux-64"
 
@@ -31,10 +35,13 @@ def needed_from(prefix: Path, binaries: list[Path]) -> dict[str, Path]:
     return needed
 
 
-def make_relocatable(binary: Path, library_folder: str) -> None:
+def make_relocatable(binary: Path, library_folder: str, prefix: Path) -> None:
+    # A plug-in that was built for this machine keeps the folders of its CUDA stack.
+    folders = output_of("patchelf", "--print-rpath", binary).strip().split(":")
+    kept = [f for f in folders if f.startswith("/") and not Path(f).is_relative_to(prefix)]
     output_of("strip", "--strip-unneeded", binary)
     # RPATH rather than RUNPATH, so that an older libstdc++ on LD_LIBRARY_PATH cannot displace ours.
-    output_of("patchelf", "--force-rpath", "--set-rpath", library_folder, binary)
+    output_of("patchelf", "--force-rpath", "--set-rpath", ":".join([library_folder, *kept]), binary)
 
 
 def copy_licence_texts(prefix: Path, package: dict[str, Any], target: Path) -> None:
@@ -78,19 +85,16 @@ def main() -> None:
     program = tree / "bin/drift_bench"
     folder = tree / "lib/drift_bench"
     needed = needed_from(prefix, [program, *folder.iterdir()])
-    copies: dict[Path, str] = {}
     for name, file in needed.items():
-        # One file may go by two names, and must still load once: libgomp is LLVM's libomp.
-        if copies.setdefault(file, name) == name:
-            # libzip's OpenSSL would look for its configuration in this machine's prefix.
-            nowhere = b"/dev/null".ljust(len(bytes(prefix)), b"/")
-            (folder / name).write_bytes(file.read_bytes().replace(bytes(prefix), nowhere))
-        else:
-            (folder / name).symlink_to(copies[file])
+        # libzip's OpenSSL would look for its configuration in this machine's prefix.
+        nowhere = b"/dev/null".ljust(len(bytes(prefix)), b"/")
+        (folder / name).write_bytes(file.read_bytes().replace(bytes(prefix), nowhere))
+        output_of("patchelf", "--remove-rpath", folder / name)
+    if len(set(needed.values())) < len(needed):
+        sys.exit("bundle.py: a library goes by two names, and would be loaded twice")
     for library in folder.iterdir():
-        if not library.is_symlink():
-            make_relocatable(library, "$ORIGIN")
-    make_relocatable(program, "$ORIGIN/../lib/drift_bench")
+        make_relocatable(library, "$ORIGIN", prefix)
+    make_relocatable(program, "$ORIGIN/../lib/drift_bench", prefix)
     copy_licences(prefix, set(needed.values()), tree / "share/doc/drift_bench/third-party")
 
 
