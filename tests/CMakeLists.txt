@@ -17,6 +17,7 @@ add_executable(unit_tests
   unit/model_test.cc
   unit/model_vector_test.cc
   unit/numbers_test.cc
+  unit/portable_attention_test.cc
   unit/portable_rows_test.cc
   unit/portable_test.cc
   unit/probes_test.cc
@@ -52,7 +53,7 @@ set_target_properties(check_captures PROPERTIES ${beside_the_program})
 foreach(isa avx2 avx512)
   add_test(NAME isa_symbols.${isa} COMMAND_EXPAND_LISTS
     COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/check_isa_symbols.sh ${isa} $<TARGET_OBJECTS:drift_eigen_${isa}>
-      $<TARGET_OBJECTS:drift_portable_${isa}>)
+      $<TARGET_OBJECTS:drift_portable_${isa}> $<TARGET_OBJECTS:drift_pointwise_${isa}>)
 endforeach()
 add_test(NAME isa_symbols.planted COMMAND_EXPAND_LISTS
   COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/check_isa_symbols.sh avx2

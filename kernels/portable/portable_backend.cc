@@ -22,9 +22,24 @@ class PortableRunner : public Runner {
     kCompute(call_, options_);
   }
 
- private:
+ protected:
   Call call_;
+
+ private:
   portable::Options options_;
+};
+
+class AttentionRunner : public PortableRunner<portable::Attention, portable::Attend> {
+ public:
+  AttentionRunner(const Problem& problem, int threads)
+      : PortableRunner(PortableAttention(problem), threads), lengths_(LengthsOf(problem)) {
+    if (lengths_.empty()) return;
+    call_.key_lengths = lengths_.data();
+    call_.query_lengths = lengths_.data() + call_.batch;
+  }
+
+ private:
+  std::vector<int64_t> lengths_;
 };
 
 class PortableBackend : public CpuBackend {
@@ -37,7 +52,9 @@ class PortableBackend : public CpuBackend {
     return {Line("gemm", &PortableBackend::ListVariants, &PortableBackend::PrepareProduct),
             Line("conv", &PortableBackend::ListVariants, &PortableBackend::PrepareProduct),
             Line("softmax", &PortableBackend::ListVariants, &PortableBackend::PrepareRows),
-            Line("norm", &PortableBackend::ListVariants, &PortableBackend::PrepareRows)};
+            Line("norm", &PortableBackend::ListVariants, &PortableBackend::PrepareRows),
+            Line("attention", &PortableBackend::ListVariants, &PortableBackend::PrepareAttention),
+            Line("scatter_add", &PortableBackend::ListVariants, &PortableBackend::PrepareScatter)};
   }
 
   Listing ListVariants(const Problem& problem, const Query& query) const {
@@ -68,6 +85,15 @@ class PortableBackend : public CpuBackend {
     return WithRowCall(problem, [&]<typename Call>(const Call& call) -> std::unique_ptr<Runner> {
       return std::make_unique<PortableRunner<Call, portable::Normalize>>(call, ThreadsOf(variant));
     });
+  }
+
+  std::unique_ptr<Runner> PrepareAttention(const Problem& problem, const Variant& variant) const {
+    return std::make_unique<AttentionRunner>(problem, ThreadsOf(variant));
+  }
+
+  std::unique_ptr<Runner> PrepareScatter(const Problem& problem, const Variant& variant) const {
+    return std::make_unique<PortableRunner<portable::Scatter, portable::ScatterAdd>>(
+        PortableScatter(problem), ThreadsOf(variant));
   }
 };
 

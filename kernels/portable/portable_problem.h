@@ -5,6 +5,7 @@
 #include <optional>
 
 #include "kernels/backend.h"
+#include "kernels/portable/arguments.h"
 
 // Puts drift_bench's problems into the library's terms, for both halves of the back end.
 namespace drift {
@@ -18,6 +19,12 @@ inline std::optional<portable::Type> PortableType(DType dtype) {
 
 // Empty if the library can compute the problem.
 inline std::string WhyNotPortable(const Problem& problem) {
+  const auto* conv = std::get_if<Conv>(&problem.op);
+  if (conv != nullptr && conv->dimensions == 3) return "it has no convolution in three dimensions";
+  const auto* attention = std::get_if<Attention>(&problem.op);
+  if (attention != nullptr && attention->width > portable::arguments::kWidestHead)
+    return "its heads have at most " + std::to_string(portable::arguments::kWidestHead) +
+           " columns";
   if (PortableType(problem.dtype) && PortableType(problem.out_dtype)) return "";
   return "its order is defined for f32, f16 and bf16 only";
 }
@@ -86,6 +93,56 @@ inline portable::Norm PortableNorm(const Problem& problem) {
           .output_type = PortableType(problem.out_dtype).value()};
 }
 
+inline portable::Attention PortableAttention(const Problem& problem) {
+  const Attention& attention = std::get<Attention>(problem.op);
+  const auto of_queries =
+      portable::Attention::Dense(attention.heads, attention.queries, attention.width);
+  const auto of_keys =
+      portable::Attention::Dense(attention.kv_heads, attention.keys, attention.width);
+  return {.gradient = attention.gradient,
+          .batch = attention.batch,
+          .heads = attention.heads,
+          .kv_heads = attention.kv_heads,
+          .queries = attention.queries,
+          .keys = attention.keys,
+          .width = attention.width,
+          .scale = static_cast<float>(attention.scale),
+          .causal = attention.causal,
+          .window = attention.window,
+          .input_type = PortableType(problem.dtype).value(),
+          .output_type = PortableType(problem.out_dtype).value(),
+          .q = {nullptr, of_queries},
+          .k = {nullptr, of_keys},
+          .v = {nullptr, of_keys},
+          .y = {nullptr, of_queries},
+          .dy = {nullptr, of_queries},
+          .dq = {nullptr, of_queries},
+          .dk = {nullptr, of_keys},
+          .dv = {nullptr, of_keys}};
+}
+
+// Attention's key_lengths and then its query_lengths, or nothing unless it is ragged.
+inline std::vector<int64_t> LengthsOf(const Problem& problem) {
+  const Attention& attention = std::get<Attention>(problem.op);
+  if (!attention.IsRagged()) return {};
+  std::vector<int64_t> lengths(2 * attention.batch);
+  for (int64_t sequence = 0; sequence < attention.batch; ++sequence) {
+    lengths[sequence] = attention.KeysOf(sequence);
+    lengths[attention.batch + sequence] = attention.QueriesOf(sequence);
+  }
+  return lengths;
+}
+
+inline portable::Scatter PortableScatter(const Problem& problem) {
+  const Scatter& scatter = std::get<Scatter>(problem.op);
+  return {.n = scatter.n,
+          .width = scatter.width,
+          .into = scatter.into,
+          .input_type = PortableType(problem.dtype).value(),
+          .output_type = PortableType(problem.out_dtype).value(),
+          .wide_index = false};
+}
+
 // Calls `use` with a softmax or a norm in the library's terms.
 template <typename Use>
 auto WithRowCall(const Problem& problem, const Use& use) {
@@ -123,6 +180,26 @@ inline void Bind(const Operands& operands, portable::Convolution& conv) {
   conv.first = operands.inputs[0];
   conv.second = operands.inputs[1];
   conv.output = operands.outputs[0];
+}
+
+inline void Bind(const Operands& operands, portable::Attention& attention) {
+  attention.q.data = operands.inputs[Attention::kQ];
+  attention.k.data = operands.inputs[Attention::kK];
+  attention.v.data = operands.inputs[Attention::kV];
+  if (!attention.gradient) {
+    attention.y.data = operands.outputs[0];
+    return;
+  }
+  attention.dy.data = operands.inputs[Attention::kDy];
+  attention.dq.data = operands.outputs[Attention::kDq];
+  attention.dk.data = operands.outputs[Attention::kDk];
+  attention.dv.data = operands.outputs[Attention::kDv];
+}
+
+inline void Bind(const Operands& operands, portable::Scatter& scatter) {
+  scatter.x = operands.inputs[Scatter::kX];
+  scatter.index = operands.inputs[Scatter::kIndex];
+  scatter.y = operands.outputs[0];
 }
 
 }  // namespace drift

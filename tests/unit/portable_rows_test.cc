@@ -42,7 +42,9 @@ void ExpectStatedBits(const RowCase& test, std::mt19937& random) {
   }
   for (const Machine& machine : RowMachines()) {
     for (size_t t = 0; t < kCount; ++t) arrays[t].Set(before.bytes[t]);
-    before.With(at, [&](const auto& call) { NormalizeOn(RowJobOf(Checked(call)), machine); });
+    before.With(at, [&](const auto& call) {
+      NormalizeOn(RowJobOf(Checked(call, Alignment::kAny)), machine);
+    });
     for (size_t t = 0; t < kCount; ++t) {
       ASSERT_TRUE(arrays[t].Bytes() == stated.bytes[t])
           << test.Name() << ": tensor " << t << " with " << machine.kernels->lanes << " lanes and "
@@ -255,7 +257,6 @@ TEST(PortableRows, BadArgumentsThrowWithTheCauseAndWriteNothing) {
   refuses("output is also x", softmax, [](Softmax& s) { s.x = s.output; });
   refuses("input_type", softmax, [](Softmax& s) { s.input_type = static_cast<Type>(3); });
   refuses("kind is not", norm, [](Norm& n) { n.kind = static_cast<Norm::Kind>(2); });
-  refuses("w is not aligned", norm, [](Norm& n) { n.w = static_cast<const char*>(n.w) + 2; });
   refuses("dw is null", norm, [](Norm& n) { n.dw = nullptr; });
   refuses("dw is also dbias", norm, [](Norm& n) { n.dbias = n.dw; });
   for (const float epsilon : {-1e-5F, INFINITY, NAN})

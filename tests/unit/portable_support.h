@@ -37,18 +37,20 @@ inline uint32_t Draw(std::mt19937& random, Type type, Values values, int64_t rar
                                                  static_cast<uint32_t>(127 + exponent) << 23));
 }
 
-// Elements that touch a page that cannot be read, at one end or the other.
+// Elements that touch a page that cannot be read, at one end or the other. Some are misaligned.
 class FencedArray {
  public:
   FencedArray(Type type, int64_t count, std::mt19937& random, Values values = Values::kOrdinary,
               int64_t rarity = 1)
-      : bytes_(count * SizeOf(type)), mapped_((bytes_ / kPage + 3) * kPage) {
+      : bytes_(count * SizeOf(type)), mapped_(((bytes_ + 2) / kPage + 3) * kPage) {
     base_ =
         static_cast<char*>(mmap(nullptr, mapped_, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
     if (base_ == MAP_FAILED ||
         mprotect(base_ + kPage, mapped_ - 2 * kPage, PROT_READ | PROT_WRITE) != 0)
       throw std::bad_alloc();
-    data_ = random() % 3 == 0 ? base_ + kPage : base_ + mapped_ - kPage - bytes_;
+    const auto place = static_cast<int64_t>(random() % 12);
+    data_ = place % 3 == 0 ? base_ + kPage : base_ + mapped_ - kPage - bytes_;
+    if (place == 3 || place == 6) data_ += place / 3;
     for (int64_t i = 0; i < count; ++i) {
       const uint32_t bits = Draw(random, type, values, rarity);
       std::memcpy(data_ + i * SizeOf(type), &bits, SizeOf(type));

@@ -11,6 +11,7 @@
 
 #include "kernels/portable/arguments.h"
 #include "kernels/portable/cpu/worker.h"
+#include "tests/unit/portable_machines.h"
 #include "tests/unit/portable_support.h"
 
 namespace drift::portable {
@@ -20,28 +21,12 @@ using Pass = Convolution::Pass;
 
 static_assert(kChain == kChainTerms && kSegment == kSegmentTerms);
 
-std::vector<Isa> Isas() {
-  std::vector<Isa> isas;
-  for (const Isa isa : {Isa::kSse2, Isa::kAvx2, Isa::kAvx512}) {
-    if (IsaInUse({.isa_cap = isa}) == isa) isas.push_back(isa);
-  }
-  return isas;
+void RunOn(const Gemm& gemm, const Machine& machine) {
+  MultiplyOn(Checked(gemm, Alignment::kAny), machine);
 }
-
-// For each instruction set: this machine, and ones so small that little problems are cut every way.
-std::vector<Machine> Machines() {
-  std::vector<Machine> machines;
-  for (const Isa isa : Isas()) {
-    const Machine real = MachineFor({1, isa});
-    machines.push_back(real);
-    machines.push_back({real.kernels, 2, real.block_floats, real.job_side, 1, 4096});
-    machines.push_back({real.kernels, 3, 1024, 30, 1, 256});
-  }
-  return machines;
+void RunOn(const Convolution& conv, const Machine& machine) {
+  ConvolveOn(Checked(conv, Alignment::kAny), machine);
 }
-
-void RunOn(const Gemm& gemm, const Machine& machine) { MultiplyOn(Checked(gemm), machine); }
-void RunOn(const Convolution& conv, const Machine& machine) { ConvolveOn(Checked(conv), machine); }
 void RunPlainly(const Gemm& gemm) { order::Multiply(gemm); }
 void RunPlainly(const Convolution& conv) { order::Convolve(conv); }
 
@@ -57,10 +42,6 @@ void ExpectTheStatedBits(const Call& call, const FencedArray& output) {
     EXPECT_TRUE(output.Bytes() == expected)
         << machine.kernels->lanes << " lanes, " << machine.threads << " threads";
   }
-}
-
-Type AnyType(std::mt19937& random) {
-  return random() % 2 == 0 ? Type::kF32 : static_cast<Type>(1 + random() % 2);
 }
 
 void CheckGemm(int64_t m, int64_t n, int64_t k, std::mt19937& random) {
@@ -250,6 +231,19 @@ TEST(Portable, ConvertsEverySixteenBitValue) {
   }
 }
 
+// As weights mapped from a file may.
+TEST(Portable, TensorsMayStartAtAnyByte) {
+  const std::array values{2.0F, 3.0F};
+  alignas(float) std::array<char, 16> bytes{};
+  std::memcpy(&bytes[1], values.data(), sizeof(values));
+  const Gemm gemm{.m = 1, .n = 1, .k = 2, .a = &bytes[1], .b = &bytes[1], .c = &bytes[11]};
+  Multiply(gemm);
+  EXPECT_EQ(order::Load(Type::kF32, gemm.c, 0), 13);
+  EXPECT_THAT(
+      [&] { Checked(gemm, Alignment::kElement); },
+      testing::ThrowsMessage<std::invalid_argument>(testing::HasSubstr("a is not aligned")));
+}
+
 TEST(Portable, ZerosAndNansHaveTheirStatedBits) {
   const auto bits = [](float a, float b, float alpha, Type type) {
     std::set<uint32_t> seen;
@@ -400,7 +394,6 @@ TEST(Portable, BadArgumentsThrowWithTheCauseAndWriteNothing) {
   refuses("ldb is 3, but must be at least 4", gemm, [](Gemm& g) { g.ldb = 3, g.trans_b = true; });
   refuses("too large", gemm, [](Gemm& g) { g.m = g.k = int64_t{1} << 40; });
   refuses("b is null", gemm, [](Gemm& g) { g.b = nullptr; });
-  refuses("a is not aligned", gemm, [](Gemm& g) { g.a = static_cast<const char*>(g.a) + 2; });
   refuses("outputs overlap", gemm, [](Gemm& g) { g.batch = 2, g.stride_c = 5; });
   refuses("also an input", gemm, [](Gemm& g) { g.a = g.c; });
   refuses("output_type", gemm, [](Gemm& g) { g.output_type = static_cast<Type>(3); });

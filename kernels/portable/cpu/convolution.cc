@@ -1,6 +1,7 @@
 // Each pass is a product for each group, between the unfolded signal (x, or dy for the data
 // gradient) and the other input. Only a block of the signal is unfolded at a time.
 
+#include <cstring>
 #include <memory>
 
 #include "kernels/portable/cpu/product.h"
@@ -62,10 +63,12 @@ void SwapAxes(const void* from, int64_t outer, int64_t rows, int64_t columns, in
   auto* target = static_cast<Element*>(to);
   for (int64_t block = 0; block < outer; ++block) {
     for (int64_t column = 0; column < columns; ++column) {
-      const Element* source =
-          static_cast<const Element*>(from) + (block * rows * columns + column) * inner;
+      const char* source = static_cast<const char*>(from) +
+                           (block * rows * columns + column) * inner * sizeof(Element);
       for (int64_t row = 0; row < rows; ++row) {
-        for (int64_t i = 0; i < inner; ++i) *target++ = source[row * columns * inner + i];
+        for (int64_t i = 0; i < inner; ++i)
+          std::memcpy(target++, source + (row * columns * inner + i) * sizeof(Element),
+                      sizeof(Element));
       }
     }
   }

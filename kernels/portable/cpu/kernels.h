@@ -44,8 +44,9 @@ struct Panels {
 struct Block {
   int64_t rows, columns, terms;
   Rows a;
-  Buffer sums;   // The segment's sums, to which each chain is added.
-  bool resumes;  // Otherwise they start at zero.
+  Buffer sums;             // The segment's sums, to which each chain is added.
+  bool resumes;            // Otherwise they start at zero.
+  bool continues = false;  // `sums` holds unfinished chains instead, which the terms take further.
 };
 
 // Memory that is needed soon, to be fetched while the arithmetic runs.
@@ -103,6 +104,37 @@ struct ColumnSums {
   float *chain, *segment, *total;
 };
 
+// The terms of one row of a Mixture. Their factors start at column `first`.
+struct Terms {
+  int64_t first, count;
+  const int64_t* picks;  // The row of B for each. If null, they are those from `first` on.
+};
+
+// A product in which each row of A has terms of its own, whose chains it counts from its first.
+struct Mixture {
+  int64_t rows, columns;
+  const Terms* terms;
+  Rows factors;           // A, or null for ones.
+  StoredRows stored;      // B.
+  Panels panels;          // B again, or null.
+  int64_t block_terms;    // All rows go through this many before any goes further.
+  const float* divisors;  // One for each row's totals, or null.
+  Buffer totals;
+  float* scratch;  // Twice the size of the totals.
+};
+
+// A query's products with keys (s) and its dy's with values (g, or null), or a key's with queries.
+// Both have room for a vector more. The letters are those of <drift/portable_attention_order.h>.
+struct Scores {
+  float *s, *g;
+  int64_t count;
+  float scale;
+};
+
+struct Weighing {
+  float largest, sum, mean_g;
+};
+
 struct Kernels {
   int64_t lanes;
   int64_t tile_rows;
@@ -136,6 +168,14 @@ struct Kernels {
   // Adds chain number `chain` to the sums, and clears it. After the last, it stores the output.
   void (*join_chain)(const ColumnSums& sums, int64_t chain, bool is_last, Span columns, Type type,
                      void* output);
+
+  void (*mix)(const Mixture& mixture);
+  // s = s * scale + bias.
+  void (*add_bias)(const Scores& row, const float* bias);
+  // For a query: s becomes e, and g becomes ds.
+  Weighing (*weigh_keys)(const Scores& row);
+  // For a key: s becomes p, and g becomes ds. `facts` has the queries' largest, 1 / sum and mean_g.
+  void (*weigh_queries)(const Scores& row, Rows facts);
 };
 
 // tests/check_isa_symbols.sh looks for these names.

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <cstring>
 
 #include "kernels/portable/cpu/kernels.h"
 
@@ -13,6 +14,15 @@ constexpr int64_t CeilDivide(int64_t value, int64_t divisor) {
   return (value + divisor - 1) / divisor;
 }
 constexpr int64_t RoundUp(int64_t value, int64_t unit) { return CeilDivide(value, unit) * unit; }
+
+// Element `index` of an array that may start at any byte.
+template <typename Integer>
+int64_t IntegerAt(const void* data, int64_t index) {
+  Integer value = 0;
+  std::memcpy(&value, static_cast<const char*>(data) + index * int64_t{sizeof(value)},
+              sizeof(value));
+  return value;
+}
 
 // For rows of scratch memory: an odd number of cache lines, so that they fall in different sets.
 constexpr int64_t PitchFor(int64_t columns) { return (CeilDivide(columns, 16) | 1) * 16; }
@@ -78,6 +88,10 @@ class Matrix final : public Operand {
                   int64_t panel_stride) const override;
 
   Type type() const { return type_; }
+  // Whether it can be read as an array of floats. Anything else is read by vectors or by bytes.
+  bool holds_floats() const {
+    return type_ == Type::kF32 && reinterpret_cast<uintptr_t>(data_) % alignof(float) == 0;
+  }
   // Whether a stored row is a line. Otherwise it is a term.
   bool stores_lines() const { return terms_.stride == 1; }
   int64_t pitch() const { return stores_lines() ? line_stride_ : terms_.stride; }

@@ -50,19 +50,27 @@ Machine MachineFor(const Options& options) {
 }
 
 void Multiply(const Gemm& gemm, const Options& options) {
-  MultiplyOn(Checked(gemm), MachineFor(options));
+  MultiplyOn(Checked(gemm, Alignment::kAny), MachineFor(options));
 }
 
 void Convolve(const Convolution& convolution, const Options& options) {
-  ConvolveOn(Checked(convolution), MachineFor(options));
+  ConvolveOn(Checked(convolution, Alignment::kAny), MachineFor(options));
 }
 
 void Normalize(const Softmax& softmax, const Options& options) {
-  NormalizeOn(RowJobOf(Checked(softmax)), MachineFor(options));
+  NormalizeOn(RowJobOf(Checked(softmax, Alignment::kAny)), MachineFor(options));
 }
 
 void Normalize(const Norm& norm, const Options& options) {
-  NormalizeOn(RowJobOf(Checked(norm)), MachineFor(options));
+  NormalizeOn(RowJobOf(Checked(norm, Alignment::kAny)), MachineFor(options));
+}
+
+void Attend(const Attention& attention, const Options& options) {
+  AttendOn(Checked(attention, Alignment::kAny), MachineFor(options));
+}
+
+void ScatterAdd(const Scatter& scatter, const Options& options) {
+  ScatterAddOn(Checked(scatter, Alignment::kAny), MachineFor(options));
 }
 
 }  // namespace drift::portable

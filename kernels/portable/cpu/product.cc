@@ -4,6 +4,7 @@
 
 #include "kernels/portable/cpu/default_arithmetic.h"
 #include "kernels/portable/cpu/scratch.h"
+#include "kernels/portable/cpu/tasks.h"
 #include "kernels/portable/cpu/worker.h"
 
 namespace drift::portable {
@@ -86,19 +87,9 @@ void ShareOutputs(const Product& product, const Schedule& schedule, const Kernel
   const int threads = static_cast<int>(std::min<int64_t>(schedule.threads, jobs.count()));
   const int64_t each = Worker::ScratchFloats(product, schedule, kernels);
   float* scratch = Scratch(threads * each);
-  if (threads == 1) {
-    const DefaultArithmetic arithmetic;
-    const Worker worker(product, schedule, kernels, scratch);
-    for (int64_t index = 0; index < jobs.count(); ++index) worker.Complete(jobs[index]);
-    return;
-  }
-#pragma omp parallel num_threads(threads)
-  {
-    const DefaultArithmetic arithmetic;
-    const Worker worker(product, schedule, kernels, scratch + omp_get_thread_num() * each);
-#pragma omp for schedule(dynamic, CeilDivide(jobs.count(), int64_t{32} * threads)) nowait
-    for (int64_t index = 0; index < jobs.count(); ++index) worker.Complete(jobs[index]);
-  }
+  ShareTasks(threads, jobs.count(), [&](int thread, int64_t index) {
+    Worker(product, schedule, kernels, scratch + thread * each).Complete(jobs[index]);
+  });
 }
 
 }  // namespace

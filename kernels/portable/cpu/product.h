@@ -50,5 +50,7 @@ void Compute(const Product& product, const Machine& machine);
 void MultiplyOn(const Gemm& gemm, const Machine& machine);
 void ConvolveOn(const Convolution& conv, const Machine& machine);
 void NormalizeOn(const RowJob& job, const Machine& machine);
+void AttendOn(const Attention& call, const Machine& machine);
+void ScatterAddOn(const Scatter& call, const Machine& machine);
 
 }  // namespace drift::portable

@@ -31,8 +31,8 @@ void ChooseBlocks(const Product& product, const Machine& machine, Schedule& sche
   const Matrix* a = product.a->plain();
   const Matrix* b = product.b->plain();
   const bool b_stores_terms = b != nullptr && !b->stores_lines();
-  schedule.packs_a = a == nullptr || a->type() != Type::kF32 || !a->stores_lines() ||
-                     RowsCollide(*a, product, kernels);
+  schedule.packs_a =
+      a == nullptr || !a->holds_floats() || !a->stores_lines() || RowsCollide(*a, product, kernels);
   // A narrow B is a panel as it stands, and a small one is in the nearest cache anyway.
   schedule.packs_b = !b_stores_terms || b->type() != Type::kF32 ||
                      product.columns % kernels.lanes != 0 ||

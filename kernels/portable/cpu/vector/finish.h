@@ -18,7 +18,7 @@ inline void AddRows(Rows first, Rows second, int64_t rows, int64_t columns, Buff
 template <Type kType>
 Vector LoadStrided(const Element<kType>* from, int64_t stride, int64_t count) {
   Element<kType> elements[kLanes] = {};
-  for (int64_t i = 0; i < count; ++i) elements[i] = from[i * stride];
+  for (int64_t i = 0; i < count; ++i) CopyElement(from + i * stride, elements + i);
   return Load<kType>(elements);
 }
 
@@ -51,7 +51,7 @@ void FinishAs(Rows totals, int64_t rows, int64_t columns, const Target target) {
     } else {
       Element<kType> elements[kLanes];
       Store<kType>(result, elements);
-      for (int64_t i = 0; i < count; ++i) output[i * stride] = elements[i];
+      for (int64_t i = 0; i < count; ++i) CopyElement(elements + i, output + i * stride);
     }
   };
 

@@ -3,8 +3,10 @@
 #include "kernels/portable/cpu/kernels.h"
 
 #include "kernels/portable/cpu/vector/finish.h"
+#include "kernels/portable/cpu/vector/mix.h"
 #include "kernels/portable/cpu/vector/pack.h"
 #include "kernels/portable/cpu/vector/rows.h"
+#include "kernels/portable/cpu/vector/scores.h"
 #include "kernels/portable/cpu/vector/stream.h"
 #include "kernels/portable/cpu/vector/tile.h"
 #include "kernels/portable/cpu/vector/unfold.h"
@@ -24,6 +26,10 @@ constinit const Kernels kKernels{.lanes = kLanes,
                                  .finish = Finish,
                                  .reduce_row = ReduceRow,
                                  .write_row = WriteRow,
-                                 .join_chain = JoinChain};
+                                 .join_chain = JoinChain,
+                                 .mix = Mix,
+                                 .add_bias = AddBias,
+                                 .weigh_keys = WeighKeys,
+                                 .weigh_queries = WeighQueries};
 
 }  // namespace drift::portable::DRIFT_ISA_NAMESPACE

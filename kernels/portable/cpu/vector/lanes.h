@@ -40,6 +40,12 @@ template <typename T>
       reinterpret_cast<const void*>(reinterpret_cast<uintptr_t>(address) + bytes_ahead), 0, 2);
 }
 
+// A caller's tensor may start at any byte.
+template <typename T>
+[[gnu::always_inline]] inline void CopyElement(const T* from, T* to) {
+  std::memcpy(static_cast<void*>(to), static_cast<const void*>(from), sizeof(T));
+}
+
 // Reads `count` elements, and leaves +0 in the other lanes.
 template <Type kType>
 [[gnu::always_inline]] inline Vector LoadFirst(const Element<kType>* from, int64_t count) {

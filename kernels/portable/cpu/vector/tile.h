@@ -69,6 +69,12 @@ void MultiplyTile(const Block& block, const float* b, int64_t b_pitch, float* su
   for (int64_t first = 0; first < block.terms; first += kChain) {
     Vector chains[kRows][kVectors];
     ClearTile(chains);
+    if (block.continues) {
+#pragma GCC unroll 24
+      for (int64_t i = 0; i < kRows * kVectors; ++i)
+        chains[i / kVectors][i % kVectors] =
+            Load(sums + i / kVectors * sums_pitch + i % kVectors * kLanes);
+    }
     int64_t left = Min(block.terms - first, kChain);
     for (; left >= kTermsPerFetch; left -= kTermsPerFetch) {
       if constexpr (kVectors == kTileVectors) {

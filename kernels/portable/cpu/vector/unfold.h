@@ -122,7 +122,8 @@ struct TapCopy {
       Element<kType> elements[kLanes] = {};
       for (int lane = 0; lane < kLanes; ++lane) {
         if (meets[lane] != 0)
-          elements[lane] = data[offset + channel * channel_step + pixels.offsets[lane]];
+          CopyElement(data + (offset + channel * channel_step + pixels.offsets[lane]),
+                      elements + lane);
       }
       Store(Load<kType>(elements), to.data + channel * to.pitch);
     }

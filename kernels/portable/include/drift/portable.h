@@ -2,9 +2,10 @@
 
 #include <cstdint>
 
-// Matrix products, convolutions, softmax and norms whose bits depend on the values alone: not on
-// the run, thread count, batch size, layout, alignment, instruction set, floating-point mode or
-// device. <drift/portable_order.h> states the order of operations.
+// Matrix products, convolutions, softmax, norms, attention and scatter-add whose bits depend on the
+// values alone: not on the run, thread count, batch size, layout, alignment, instruction set,
+// floating-point mode or device. <drift/portable_order.h> and <drift/portable_attention_order.h>
+// state the order of operations. On the CPU, a tensor may start at any byte.
 namespace drift::portable {
 
 // Arithmetic is f32 whatever the types. The 16-bit ones are passed as their bits.
@@ -112,6 +113,88 @@ struct Norm {
   void* dbias = nullptr;
 };
 
+// y = softmax(scale * q k^T + mask) v over the keys that each query sees, or its gradients. A
+// query's y and dq depend on nothing but itself and those keys in their order, so a prefill, a
+// chunk and a step of decoding agree, however they are padded. What is not seen may hold NaNs. A
+// query that sees no key gives zeros, as does a key that no query sees. No output may overlap an
+// input or another.
+struct Attention {
+  // In elements. An input may have strides of 0.
+  struct Strides {
+    int64_t batch = 0;
+    int64_t head = 0;
+    int64_t row = 0;
+
+    constexpr int64_t At(int64_t in_batch, int64_t in_heads, int64_t in_rows) const {
+      return in_batch * batch + in_heads * head + in_rows * row;
+    }
+  };
+
+  static constexpr Strides Dense(int64_t heads, int64_t rows, int64_t columns) {
+    return {heads * rows * columns, rows * columns, columns};
+  }
+
+  // [batch, head, row, column], of which the columns are contiguous.
+  struct Input {
+    const void* data = nullptr;
+    Strides strides = {};
+  };
+  struct Output {
+    void* data = nullptr;
+    Strides strides = {};
+  };
+
+  // [batch, head, query, key]. A boolean is a byte, and hides a key if it is 0. A number is added
+  // to the score, and hides the key if it is -infinity or its type's lowest finite value.
+  struct Mask {
+    const void* data = nullptr;  // Null for none.
+    Strides strides = {};
+    int64_t key_stride = 1;
+    bool boolean = true;
+    Type type = Type::kF32;  // Unless it is boolean.
+  };
+
+  bool gradient = false;
+  int64_t batch = 1;
+  int64_t heads = 1;
+  int64_t kv_heads = 1;  // Each serves heads / kv_heads consecutive heads.
+  int64_t queries = 0;
+  int64_t keys = 0;
+  int64_t width = 1;        // Of q and k.
+  int64_t value_width = 0;  // Of v and y; 0 means the same.
+  float scale = 1;
+  // For each sequence, how many of its first keys and queries are real. Null means all.
+  const int64_t* key_lengths = nullptr;
+  const int64_t* query_lengths = nullptr;
+  // Query i has the position i + real keys - real queries + shift, so the last query lies at the
+  // last key. PyTorch's is_causal, whose first query lies at the first key, has queries - keys.
+  int64_t shift = 0;
+  bool causal = false;  // A query sees no key beyond its position.
+  int64_t window = 0;   // Unless 0, it sees only keys less than this far from its position.
+  Mask mask = {};       // It may hide more.
+  Type input_type = Type::kF32;
+  Type output_type = Type::kF32;
+  Input q = {}, k = {}, v = {};
+  Output y = {};  // The gradient neither reads nor writes it.
+  Input dy = {};  // These four are the gradient's.
+  Output dq = {}, dk = {}, dv = {};
+};
+
+// y[j, :] = the sum of the rows x[i, :] whose index[i] is j, for dense x and y, which must not
+// overlap. A row of y depends on nothing but those rows in their order.
+struct Scatter {
+  int64_t n = 0;  // The rows of x.
+  int64_t width = 1;
+  int64_t into = 0;  // The rows of y.
+  Type input_type = Type::kF32;
+  Type output_type = Type::kF32;
+  const void* x = nullptr;
+  const void* index = nullptr;  // n integers, each at least 0 and below `into`.
+  bool wide_index = true;       // They are int64_t, and otherwise int32_t.
+  void* y = nullptr;
+  bool accumulates = false;  // What y holds is added last. Otherwise it is not read.
+};
+
 enum class Isa { kSse2, kAvx2, kAvx512 };
 
 // These change the speed and never the result.
@@ -129,5 +212,7 @@ void Multiply(const Gemm& gemm, const Options& options = {});
 void Convolve(const Convolution& convolution, const Options& options = {});
 void Normalize(const Softmax& softmax, const Options& options = {});
 void Normalize(const Norm& norm, const Options& options = {});
+void Attend(const Attention& attention, const Options& options = {});
+void ScatterAdd(const Scatter& scatter, const Options& options = {});
 
 }  // namespace drift::portable

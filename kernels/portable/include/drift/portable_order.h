@@ -303,5 +303,24 @@ inline void Normalize(const Norm& norm) {
   }
 }
 
+inline void ScatterAdd(const Scatter& scatter) {
+  std::vector<std::vector<int64_t>> sources(scatter.into);
+  const int64_t size = scatter.wide_index ? 8 : 4;
+  for (int64_t i = 0; i < scatter.n; ++i) {
+    int64_t index = 0;
+    std::memcpy(&index, static_cast<const char*>(scatter.index) + i * size, size);
+    sources[index].push_back(i);
+  }
+  for (int64_t at = 0; at < scatter.into * scatter.width; ++at) {
+    const std::vector<int64_t>& rows = sources[at / scatter.width];
+    const auto x = [&](int64_t term) {
+      return Load(scatter.input_type, scatter.x, rows[term] * scatter.width + at % scatter.width);
+    };
+    float total = Sum(static_cast<int64_t>(rows.size()), x, One);
+    if (scatter.accumulates) total += Load(scatter.output_type, scatter.y, at);
+    Store(scatter.output_type, total, scatter.y, at);
+  }
+}
+
 }  // namespace order
 }  // namespace drift::portable
