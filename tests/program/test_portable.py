@@ -96,7 +96,7 @@ def test_the_manuals_example_builds_against_the_installed_package(tmp_path):
         assert process.returncode == 0, process.stdout + process.stderr
         return process.stdout
 
-    manual = (ROOT / "docs/drift.md").read_text()
+    manual = (ROOT / "docs/portable.md").read_text()
     for language, name in [("cmake", "CMakeLists.txt"), ("cpp", "main.cc")]:
         (tmp_path / name).write_text(re.search(f"```{language}\n(.*?)```", manual, re.S)[1])
     cache = dict(re.findall(r"^(\w+):\w+=(.*)$", (BUILD / "CMakeCache.txt").read_text(), re.M))

@@ -1,6 +1,7 @@
-"""Answers questions from drift_bench's result files.
+"""Runs drift_bench, and answers questions from its result files.
 
-`load` gives records for pandas, and `compare` gives what `drift compare` prints.
+`run` and `load` give records for pandas, `compare` gives what `drift compare` prints, and
+`testing` has assertions for a kernel's tests.
 """
 
 from __future__ import annotations
@@ -8,24 +9,30 @@ from __future__ import annotations
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from drift.errors import UsageError
+from drift.errors import NotPortableError, UsageError
 from drift.version import __version__
 
 if TYPE_CHECKING:
     from drift.comparison.api import compare
+    from drift.portable_torch.settings import portable
     from drift.results.records import load
+    from drift.running import run
 
 # Each is imported on first use: the user's interpreter imports this package, and may have none of
 # its dependencies.
 _HOMES = {
     "compare": "drift.comparison.api",
     "load": "drift.results.records",
+    "portable": "drift.portable_torch.settings",
+    "run": "drift.running",
 }
 
-__all__ = ["UsageError", "__version__", "compare", "load"]
+__all__ = ["NotPortableError", "UsageError", "__version__", "compare", "load", "portable", "run"]
 
 
 def __getattr__(name: str) -> Any:
+    if name == "testing":
+        return importlib.import_module("drift.testing")
     if name not in _HOMES:
         raise AttributeError(f"module 'drift' has no attribute {name!r}")
     return getattr(importlib.import_module(_HOMES[name]), name)

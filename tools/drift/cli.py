@@ -9,10 +9,20 @@ import sys
 from collections.abc import Sequence
 
 from drift import errors, output
-from drift.commands import capture, compare, merge, recommend, report, sweep, table
+from drift.commands import (
+    capture,
+    compare,
+    include,
+    merge,
+    portable,
+    recommend,
+    report,
+    sweep,
+    table,
+)
 from drift.version import __version__
 
-COMMANDS = (compare, recommend, table, report, merge, capture, sweep)
+COMMANDS = (compare, recommend, table, report, merge, capture, portable, sweep, include)
 
 
 def make_parser() -> argparse.ArgumentParser:

@@ -22,6 +22,10 @@ class NothingToShow(UsageError):
     status = CANNOT_TELL
 
 
+class NotPortableError(RuntimeError):
+    """Under `drift.portable`, PyTorch was asked for an operation whose bits may vary."""
+
+
 @contextlib.contextmanager
 def trying(what: str) -> Iterator[None]:
     """A failure of the system's becomes "cannot WHAT", with its cause."""

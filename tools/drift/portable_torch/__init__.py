@@ -1,0 +1,1 @@
+"""Runs PyTorch on `portable`: `drift portable` and `drift.portable()`."""

@@ -1,0 +1,224 @@
+"""Makes the kernel that PyTorch's dispatcher calls for one overload of an operation.
+
+Kernels sit at the key BackendSelect. It lies below autocast, autograd and every dispatch mode, is
+on in every thread, and leaves PyTorch's own kernel within reach. Exact operations get none, and so
+never enter Python.
+"""
+
+from __future__ import annotations
+
+import functools
+import re
+from typing import Any, Callable
+
+import torch
+from torch import Tensor
+from torch.autograd import forward_ad
+from torch.utils._pytree import tree_leaves, tree_map_only
+
+from drift.portable_torch import (  # noqa: F401
+    elementwise,
+    factories,
+    indexing,
+    products,
+    reductions,
+)
+from drift.portable_torch.calls import is_integral, require
+from drift.portable_torch.exact import EXACT, EXACT_ON_CPU, TRANSFERS
+from drift.portable_torch.table import COMPOSED, COVERED, STOCK, Kernel, Uncovered
+
+Refuse = Callable[[str], None]  # It raises, or else the operation may go on.
+_KEY, _KEYS = torch._C.DispatchKey, torch._C.DispatchKeySet
+_OURS = _KEY.BackendSelect
+_CPU = _KEYS(_KEY.CPU)
+_PLAIN_CPU = _CPU.add(_OURS).raw_repr()
+_AUTOGRAD_CPU = _CPU.add(_OURS).add(_KEY.AutogradCPU).raw_repr()
+# Composite in name, these call a library or a loop of their own.
+_OPAQUE = re.compile(r"mkldnn|nnpack|cudnn|miopen|convolution|cpu_fallback")
+
+
+def _has(name: str, *keys: str) -> bool:
+    return any(torch._C._dispatch_has_kernel_for_dispatch_key(name, key) for key in keys)
+
+
+def _tensors(*values: Any) -> list[Tensor]:
+    return [value for value in tree_leaves(values) if isinstance(value, Tensor)]
+
+
+class _Overload:
+    def __init__(self, name: str, refuse: Refuse) -> None:
+        self.name, self.refuse = name, refuse
+        self.space, _, rest = name.partition("::")
+        self.packet, _, self.overload = rest.partition(".")
+
+    @functools.cached_property
+    def op(self) -> Any:
+        packet = getattr(getattr(torch.ops, self.space), self.packet)
+        return getattr(packet, self.overload or "default")
+
+    @functools.cached_property
+    def arguments(self) -> list[Any]:
+        return list(self.op._schema.arguments)
+
+    @functools.cached_property
+    def outs(self) -> list[str]:
+        return [argument.name for argument in self.arguments if argument.is_out]
+
+    def stock(self, keys: Any, args: Any, kwargs: Any) -> Any:
+        if self.packet.rstrip("_") in ("add", "sub", "rsub", "div", "floor_divide", "xlogy"):
+            args = _with_tensors(*args)
+        return self.op.redispatch(keys.remove(_OURS), *args, **kwargs)
+
+    def uncovered(self, why: object = "") -> None:
+        self.refuse(f"{self.space}.{self.packet} {why}".strip())
+
+    def covering(self, function: Kernel) -> Kernel:
+        def kernel(keys: Any, *args: Any, **kwargs: Any) -> Any:
+            try:
+                if keys.raw_repr() == _PLAIN_CPU:
+                    result = function(*args, **kwargs)
+                else:
+                    result = self.elsewhere(function, keys, args, kwargs)
+                if result is not STOCK:
+                    return result
+            except Uncovered as why:
+                self.uncovered(why)
+            return self.stock(keys, args, kwargs)
+
+        return kernel
+
+    def elsewhere(self, function: Kernel, keys: Any, args: Any, kwargs: Any) -> Any:
+        backend = keys.remove(_OURS).highestPriorityTypeId()
+        if backend == _KEY.Meta:
+            return STOCK
+        if backend not in (_KEY.CPU, _KEY.CUDA):
+            raise Uncovered(f"on {backend.name} tensors")
+        if self.packet != "_index_put_impl_":  # Its indices may be anywhere.
+            given = _tensors(args, kwargs)
+            devices = {t.device for t in given if t.dim() or not t.is_cpu}
+            require(len(devices) < 2, f"expected all tensors on one device, but found {devices}")
+            args, kwargs = tree_map_only(Tensor, lambda t: t.to(*devices), (args, kwargs))
+        return function(*args, **kwargs)
+
+    def writing(self, function: Kernel) -> Kernel:
+        """The in-place or the out= form."""
+
+        def kernel(*args: Any, **kwargs: Any) -> Any:
+            targets = [kwargs.pop(name) for name in self.outs] or args[:1]
+            if self.outs and self.packet in ("sum", "mean"):
+                kwargs.setdefault("dtype", targets[0].dtype)
+            results = function(*args, **kwargs)
+            if results is STOCK:
+                return STOCK
+            for y, result in zip(targets, results if isinstance(results, tuple) else [results]):
+                if result is None:
+                    continue
+                require(
+                    torch.can_cast(result.dtype, y.dtype), "cannot cast to the output", result, y
+                )
+                if y.shape != result.shape:
+                    require(bool(self.outs), "the result does not fit in place", result, y)
+                    y.resize_(result.shape)
+                y.copy_(result)
+            return targets[0] if len(targets) == 1 else tuple(targets)
+
+        return kernel
+
+    def on_cpu(self, *args: Any, **kwargs: Any) -> Any:
+        given = _tensors(args, kwargs)
+        device = next((t.device for t in given if not t.is_cpu), None)
+        if device is None:
+            return STOCK
+        if (generator := kwargs.get("generator")) is not None and generator.device.type != "cpu":
+            raise Uncovered("with a GPU's generator")
+        moved, moved_kwargs = tree_map_only(Tensor, Tensor.cpu, (args, kwargs))
+        result = self.op(*moved, **moved_kwargs)
+        if self.outs or self.packet.endswith("_"):
+            target = kwargs[self.outs[0]] if self.outs else args[0]
+            return (target.resize_(result.shape) if self.outs else target).copy_(result)
+        return result.to(device)
+
+    def refusing(self, keys: Any, *args: Any, **kwargs: Any) -> Any:
+        if (
+            keys.has(_KEY.Meta)
+            or _has(self.name, "CompositeImplicitAutograd")
+            and self.space != "aten"
+        ):
+            return self.stock(keys, args, kwargs)
+        given = _tensors(args, kwargs)
+        counts = self.space == "aten" and not self.packet.startswith(("upsample", "_upsample"))
+        if not (counts and is_integral(*given) and not any(t.is_quantized for t in given)):
+            self.uncovered()
+            return self.stock(keys, args, kwargs)
+        result = self.stock(keys, args, kwargs)
+        if not is_integral(*_tensors(result)):
+            self.uncovered()
+        return result
+
+    def in_parts(self, keys: Any, *args: Any, **kwargs: Any) -> Any:
+        """Instead of a GPU's fused kernel, the composite that a CPU runs, as for _foreach_add."""
+        below = keys.remove(_OURS)
+        on_gpu = below.highestPriorityTypeId() == _KEY.CUDA
+        return self.op.redispatch(_CPU if on_gpu else below, *args, **kwargs)
+
+    def composing(self, function: Kernel) -> Kernel:
+        def kernel(keys: Any, *args: Any, **kwargs: Any) -> Any:
+            raw = keys.raw_repr()
+            plain = raw == _PLAIN_CPU or (
+                raw == _AUTOGRAD_CPU
+                and not torch.is_grad_enabled()
+                and forward_ad._current_level < 0
+            )
+            if not plain and keys.highestPriorityTypeId() == _OURS:
+                backend = keys.remove(_OURS).highestPriorityTypeId()
+                if backend not in (_KEY.CPU, _KEY.CUDA):
+                    return self.refusing(keys, *args, **kwargs)
+            result = function(plain, *args, **kwargs)
+            return self.op.decompose(*args, **kwargs) if result is STOCK else result
+
+        return kernel
+
+
+def _with_tensors(a: Any, b: Any) -> tuple[Tensor, Tensor]:
+    """Python gets PyTorch's wrapped numbers unwrapped, and cannot wrap them again."""
+    if isinstance(a, Tensor) and isinstance(b, Tensor):
+        return a, b
+    dtype = torch.result_type(a, b)
+    wide = dtype if dtype.is_floating_point or dtype.is_complex else torch.int64
+    a, b = (
+        x if isinstance(x, Tensor) else torch.scalar_tensor(x, dtype=wide, device="cpu").to(dtype)
+        for x in (a, b)
+    )
+    return a, b
+
+
+def kernels_for(name: str, refuse: Refuse) -> dict[str, Kernel]:
+    """By dispatch key, for an overload such as "aten::add.out"."""
+    it = _Overload(name, refuse)
+    base, ours = it.packet if it.packet.endswith("__") else it.packet.rstrip("_"), _OURS.name
+    if _has(name, ours):  # A factory, which goes on to an in-place or out= form.
+        return {}
+    if it.space != "aten":
+        exempt = it.space in ("prims", "profiler") or (it.space == "c10d" and base in TRANSFERS)
+        return {} if exempt else {ours: it.refusing}
+    if base in COMPOSED and not it.overload:
+        return dict.fromkeys((ours, "AutogradCPU", "AutogradCUDA"), it.composing(COMPOSED[base]))
+    if base in EXACT and "reduce" not in it.overload:
+        return {}
+    composite = _has(
+        name,
+        "CompositeImplicitAutograd",
+        "CompositeExplicitAutograd",
+        "CompositeExplicitAutogradNonFunctional",
+    )
+    if composite and not _has(name, "CPU") and not _OPAQUE.search(base):
+        return {ours: it.in_parts} if _has(name, "CUDA") else {}
+    if base in EXACT_ON_CPU:
+        return {ours: it.covering(it.on_cpu)}
+    if it.packet != base and it.packet in COVERED:
+        return {ours: it.covering(COVERED[it.packet])}
+    if f"{base}.out" in COVERED:
+        return {ours: it.covering(COVERED[f"{base}.out"])}
+    if (function := COVERED.get(base)) is None:
+        return {ours: it.refusing}
+    return {ours: it.covering(it.writing(function) if it.packet != base or it.outs else function)}

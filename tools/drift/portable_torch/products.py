@@ -1,0 +1,265 @@
+"""Matrix products, convolutions and attention."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from drift.portable_torch.calls import TYPES, apply, is_integral, require, run, total, type_of
+from drift.portable_torch.library import pack_attention, pack_convolution, pack_gemm
+from drift.portable_torch.table import COMPOSED, STOCK, Uncovered, covers
+
+_FORWARD, _DATA_GRADIENT, _WEIGHT_GRADIENT = range(3)
+
+
+def _stored(x: Tensor) -> tuple[Tensor, int, bool, int]:
+    """A matrix or a batch as the library reads it: its pitch, transposition and batch stride."""
+    *items, down, across = x.stride()
+    rows, columns = x.shape[-2:]
+    if (across == 1 or columns == 1) and (down >= columns or rows == 1):
+        return x, max(down, columns), False, sum(items)
+    if (down == 1 or rows == 1) and (across >= rows or columns == 1):
+        return x, max(across, rows), True, sum(items)
+    return x.contiguous(), columns, False, rows * columns
+
+
+def _product(rank: int, a: Tensor, b: Tensor, c: Any = None, beta: Any = 1, alpha: Any = 1) -> Any:
+    if a.dtype not in TYPES and is_integral(a, b):
+        return STOCK
+    kind = type_of(a.dtype)
+    fits = a.dim() == b.dim() == rank and a.shape[:-2] + a.shape[-1:] == b.shape[:-1]
+    require(fits, "the shapes cannot be multiplied", a, b)
+    require(a.dtype is b.dtype is (a if c is None else c).dtype, "expected the same dtype", a, b, c)
+    *items, m, k = a.shape
+    n = b.shape[-1]
+    y, bias = a.new_empty((*items, m, n)), 0
+    if c is None or beta == 0:
+        beta = 0
+    elif beta == 1 and c.shape == (n,) and c.is_contiguous():
+        beta, bias = 0, c.data_ptr()
+    else:
+        y.copy_(c.expand(y.shape))
+    a, lda, trans_a, stride_a = _stored(a)
+    b, ldb, trans_b, stride_b = _stored(b)
+    arguments = pack_gemm(
+        m, n, k, kind, kind, a.data_ptr(), lda, trans_a, b.data_ptr(), ldb, trans_b,
+        y.data_ptr(), 0, alpha, beta, bias, items[0] if items else 1, stride_a, stride_b, m * n,
+    )  # fmt: skip
+    return run("gemm", arguments, y)
+
+
+def _shaped(y: Any, *shape: int) -> Tensor:
+    return y if y is STOCK else y.view(shape)
+
+
+covers("mm")(lambda a, b: _product(2, a, b))
+covers("bmm")(lambda a, b: _product(3, a, b))
+covers("addmm")(lambda c, a, b, **scales: _product(2, a, b, c, **scales))
+covers("baddbmm")(lambda c, a, b, **scales: _product(3, a, b, c, **scales))
+covers("dot", "vdot")(lambda a, b: _shaped(_product(2, a[None], b[:, None])))
+covers("addr")(lambda c, a, b, **scales: _product(2, a[:, None], b[None], c, **scales))
+
+
+@covers("addmv")
+def add_product_with_vector(c: Tensor, a: Tensor, b: Tensor, **scales: Any) -> Tensor:
+    return _shaped(_product(2, a, b[:, None], c[..., None], **scales), len(a))
+
+
+@covers("linear", table=COMPOSED)
+def linear(plain: bool, x: Tensor, w: Tensor, bias: Any = None) -> Tensor:
+    """PyTorch rounds before it adds the bias if x is not contiguous, which a batch may decide."""
+    dtype, shape = x.dtype, x.shape
+    kind = TYPES.get(dtype)
+    if kind is None or not shape or w.dim() != 2:
+        return STOCK
+    n, k = w.shape
+    if shape[-1] != k or (bias is not None and bias.shape != (n,)):
+        return STOCK
+    rows = math.prod(shape[:-1])
+    usual = bias is None or (bias.dtype is dtype and bias.is_contiguous())
+    if not (plain and usual and w.dtype is dtype and w.is_contiguous()):
+        x = x.reshape(rows, k)
+        y = x.mm(w.t()) if bias is None else torch.addmm(bias, x, w.t())
+        return torch.ops.aten._unsafe_view(y, (*shape[:-1], n))
+    x, y = x.contiguous(), x.new_empty((*shape[:-1], n))
+    arguments = pack_gemm(
+        rows, n, k, kind, kind, x.data_ptr(), 0, False, w.data_ptr(), 0, True,
+        y.data_ptr(), 0, 1.0, 0.0, 0 if bias is None else bias.data_ptr(), 1, 0, 0, 0,
+    )  # fmt: skip
+    return run("gemm", arguments, y)
+
+
+class _Convolution:
+    """Its three passes. A transposed one is the data gradient of a plain one."""
+
+    def __init__(self, x: Tensor, w: Tensor, *settings: Any) -> None:
+        stride, padding, dilation, transposed, extra, self.groups = settings
+        self.rank = w.dim() - 2
+        if self.rank not in (1, 2):
+            raise Uncovered(f"in {self.rank} dimensions")
+        type_of(x.dtype)
+        stride, padding, dilation, extra = (
+            values * self.rank if len(values) == 1 else values
+            for values in (stride, padding, dilation, extra)
+        )
+        k, c = w.shape[0], w.shape[1] * self.groups
+        fits = x.dim() == w.dim() and x.shape[1] == (k if transposed else c) and x.dtype is w.dtype
+        require(fits, f"the input does not fit the weight in {self.groups} groups", x, w)
+        valid = len(stride) == len(padding) == len(dilation) == self.rank
+        require(valid and min(*stride, *dilation) > 0, "bad strides, padding or dilation")
+        self.axes = [1, 1, 0, 1, 1] * (2 - self.rank)
+        self.x_shape, self.w_shape, self.y_shape = [len(x), c], list(w.shape), [len(x), k]
+        for i, (size, taps) in enumerate(zip(x.shape[2:], w.shape[2:])):
+            reach = dilation[i] * (taps - 1) + 1 - 2 * padding[i]
+            if transposed:
+                if extra[i] >= stride[i]:
+                    raise Uncovered("with an output_padding as large as the stride")
+                size = (size - 1) * stride[i] + reach + extra[i]
+            require(size >= max(reach, 1), "the kernel is larger than the padded input", x, w)
+            self.axes += [size, taps, padding[i], stride[i], dilation[i]]
+            self.x_shape.append(size)
+            self.y_shape.append((size - reach) // stride[i] + 1)
+        last = torch.channels_last
+        self.last = any(
+            t.is_contiguous(memory_format=last) and not t.is_contiguous() for t in (x, w)
+        )
+
+    def run(self, which: int, first: Tensor, second: Tensor, dtype: torch.dtype = None) -> Tensor:
+        layout = torch.channels_last if self.last else torch.contiguous_format
+        first, second = (t.contiguous(memory_format=layout) for t in (first, second))
+        shape = (self.y_shape, self.x_shape, self.w_shape)[which]
+        y = torch.empty(
+            shape, dtype=dtype or first.dtype, device=first.device, memory_format=layout
+        )
+        arguments = pack_convolution(
+            which, *self.x_shape[:2], self.y_shape[1], self.groups, *self.axes, self.last,
+            TYPES[first.dtype], TYPES[y.dtype], first.data_ptr(), second.data_ptr(), y.data_ptr(),
+        )  # fmt: skip
+        return run("convolution", arguments, y)
+
+
+@covers("convolution", "_convolution")
+def convolution(x: Tensor, w: Tensor, bias: Any, *settings: Any) -> Tensor:
+    if is_integral(x, w):
+        return STOCK
+    passes = _Convolution(x, w, *settings[:6])
+    which = _DATA_GRADIENT if settings[3] else _FORWARD
+    if bias is None:
+        return passes.run(which, x, w)
+    y = passes.run(which, x, w, torch.float32)
+    require(bias.shape == y.shape[1:2], "expected a bias for each channel", w, bias)
+    return apply("fma", y, 1.0, bias.view(-1, *[1] * passes.rank), x.dtype)
+
+
+@covers("convolution_backward")
+def convolution_backward(dy: Tensor, x: Tensor, w: Tensor, _: Any, *rest: Any) -> Any:
+    *settings, wanted = rest
+    passes, transposed = _Convolution(x, w, *settings), settings[3]
+    fits = list(dy.shape) == (passes.x_shape if transposed else passes.y_shape)
+    require(fits and dy.dtype is x.dtype, "the gradient does not fit the output", dy, x, w)
+    return (
+        passes.run(_FORWARD if transposed else _DATA_GRADIENT, dy, w) if wanted[0] else None,
+        passes.run(_WEIGHT_GRADIENT, *((dy, x) if transposed else (x, dy))) if wanted[1] else None,
+        total(dy, [0, *range(2, dy.dim())], False, dtype=dy.dtype) if wanted[2] else None,
+    )
+
+
+def _attend(q: Tensor, k: Tensor, v: Tensor, mask: Any, causal: bool, scale: Any, dy: Any) -> Any:
+    """y, or given dy the three gradients."""
+    kind = type_of(q.dtype)
+    batch, heads, queries, width = q.shape
+    _, kv_heads, keys, value_width = v.shape
+    fits = k.shape == (batch, kv_heads, keys, width) and v.shape[0] == batch
+    require(fits and q.dtype is k.dtype is v.dtype, "query, key and value do not fit", q, k, v)
+    masking: tuple[Any, ...] = (0, 0, 0, 0, 1, True, 0)
+    if mask is not None:
+        mask, boolean = mask.expand(batch, heads, queries, keys), mask.dtype is torch.bool
+        masking = (mask.data_ptr(), *mask.stride(), boolean, 0 if boolean else type_of(mask.dtype))
+    if dy is None:  # In the order in which the heads are then joined, as PyTorch's own is.
+        shape = batch, heads, queries, value_width
+        steps = queries * heads * value_width, value_width, heads * value_width, 1
+        outputs = [q.new_empty_strided(shape, steps)]
+        tensors = [q, k, v, *outputs]
+    else:
+        fits = dy.shape == (batch, heads, queries, value_width) and dy.dtype is q.dtype
+        require(fits, "the gradient does not fit the output", dy, q, v)
+        outputs = [t.new_empty(t.shape) for t in (q, k, v)]
+        tensors = [q, k, v, dy, dy, *outputs]
+    views: list[int] = []
+    for i, tensor in enumerate(tensors):
+        steps = tensor.stride()
+        if steps[3] != 1:
+            tensors[i] = tensor = tensor.contiguous()
+            steps = tensor.stride()
+        views += (tensor.data_ptr(), *steps[:3])
+    arguments = pack_attention(
+        dy is not None, batch, heads, kv_heads, queries, keys, width, value_width,
+        1 / math.sqrt(width) if scale is None else scale, 0, 0, queries - keys, causal, 0,
+        *masking, kind, kind, *views, *[0] * (32 - len(views)),
+    )  # fmt: skip
+    run("attention", arguments, outputs[0])
+    return outputs[0] if dy is None else tuple(outputs)
+
+
+@covers("_scaled_dot_product_flash_attention_for_cpu")
+def fused_attention(
+    q: Tensor, k: Tensor, v: Tensor, dropout: float = 0, causal: bool = False, **more: Any
+) -> Any:
+    """It serves GPUs too. The second result is for the gradient, and ours needs none."""
+    if dropout:
+        raise Uncovered("with dropout")
+    y = _attend(q, k, v, more.get("attn_mask"), causal, more.get("scale"), None)
+    return y, q.new_full(q.shape[:3], math.nan, dtype=torch.float32)
+
+
+@covers("_scaled_dot_product_flash_attention_for_cpu_backward")
+def fused_attention_backward(
+    dy: Tensor, q: Tensor, k: Tensor, v: Tensor, *rest: Any, **more: Any
+) -> Any:
+    return _attend(q, k, v, more.get("attn_mask"), rest[3], more.get("scale"), dy)
+
+
+@covers("scaled_dot_product_attention", table=COMPOSED)
+def attention(
+    plain: bool,
+    q: Tensor,
+    k: Tensor,
+    v: Tensor,
+    mask: Any = None,
+    dropout: float = 0.0,
+    causal: bool = False,
+    *,
+    scale: float | None = None,
+    enable_gqa: bool = False,
+) -> Tensor:
+    if q.dtype not in TYPES:
+        return STOCK
+    aten = torch.ops.aten
+    learns_mask = mask is not None and mask.requires_grad and torch.is_grad_enabled()
+    if dropout or learns_mask or not (q.numel() and v.numel()):
+        if mask is not None and mask.dtype is torch.bool:
+            mask = torch.zeros_like(mask, dtype=q.dtype).masked_fill(~mask, -math.inf)
+        whole = aten._scaled_dot_product_attention_math
+        return whole(q, k, v, mask, dropout, causal, scale=scale, enable_gqa=enable_gqa)[0]
+    shared = 1 if enable_gqa else 2
+    if not (
+        q.dim() == k.dim() == v.dim() == 4
+        and q.shape[:shared] == k.shape[:shared] == v.shape[:shared]
+    ):
+        if enable_gqa:
+            k, v = (t.repeat_interleave(q.shape[-3] // t.shape[-3], -3) for t in (k, v))
+        items = torch.broadcast_tensors(*(t[..., 0, 0] for t in (q, k, v)))[0].shape
+        mask = mask if mask is None else mask.expand(*items, q.shape[-2], k.shape[-2])
+        q, k, v, mask = (
+            t if t is None else t.expand(*items, -1, -1).reshape(-1, 1, *t.shape[-2:])
+            for t in (q, k, v, mask)
+        )
+        y = attention(plain, q, k, v, mask, 0.0, causal, scale=scale)
+        return y.reshape(*items, *y.shape[-2:])
+    if plain:
+        return _attend(q, k, v, mask, causal, scale, None)
+    fused = aten._scaled_dot_product_flash_attention_for_cpu
+    return fused(q, k, v, 0.0, causal, attn_mask=mask, scale=scale)[0]
