@@ -2,6 +2,8 @@ add_subdirectory(portable)
 
 add_library(drift_kernels STATIC
   backend_list.cc
+  channel.cc
+  child_process.cc
   cpu/blas_gemm.cc
   cpu/host_device.cc
   cpu/row_runner.cc
@@ -19,6 +21,9 @@ add_library(drift_kernels STATIC
   model/slab.cc
   model/unit.cc
   portable/portable_backend.cc
+  python/interpreters.cc
+  python/python_backend.cc
+  python/shared_memory.cc
   reference/reference_backend.cc
   replay/evaluate.cc
   replay/learn/describe.cc
@@ -30,23 +35,34 @@ add_library(drift_kernels STATIC
   replay/replay_backend.cc
   replay/runs.cc
   splitk/cpu_gemm.cc
+  splitk/cpu_scatter.cc
   splitk/cpu_sum.cc
   splitk/splitk_backend.cc
+  textbook/attention.cc
   textbook/norm.cc
   textbook/softmax.cc
   textbook/textbook_backend.cc
   training/rule.cc
-  training/variants.cc)
-target_link_libraries(drift_kernels PUBLIC drift_reference drift_portable PRIVATE hwy::hwy ${CMAKE_DL_LIBS})
+  training/variants.cc
+  user/library_kernel.cc
+  user/python_kernel.cc
+  user/user_backend.cc)
+target_link_libraries(drift_kernels PUBLIC drift_reference drift_portable nlohmann_json::nlohmann_json
+  PRIVATE hwy::hwy ${CMAKE_DL_LIBS})
 file(RELATIVE_PATH installed_plugin_dir
   ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR}/drift_bench)
 target_compile_definitions(drift_kernels PRIVATE
   DRIFT_HAVE_ONEDNN=$<BOOL:${OneDNN_FOUND}>
   DRIFT_HAVE_OPENBLAS=$<BOOL:${OpenBLAS_FOUND}>
   DRIFT_INSTALLED_PLUGIN_DIR="${installed_plugin_dir}")
+set_source_files_properties(python/interpreters.cc PROPERTIES
+  COMPILE_DEFINITIONS DRIFT_SOURCE_PACKAGE_DIR="${PROJECT_SOURCE_DIR}/tools")
 # On its own, so that gaining a GPU compiles no other file of the program again.
 set_source_files_properties(cuda/plugin_loader.cc PROPERTIES
   COMPILE_DEFINITIONS DRIFT_HAVE_CUDA=$<BOOL:${DRIFT_HAVE_CUDA}>)
+
+configure_file(user/include/drift/kernel.h ${PROJECT_BINARY_DIR}/include/drift/kernel.h COPYONLY)
+install(FILES user/include/drift/kernel.h DESTINATION ${CMAKE_INSTALL_INCLUDEDIR}/drift)
 
 foreach(isa sse2 avx2 avx512)
   target_sources(drift_eigen_${isa} PRIVATE eigen/eigen_rows_build.cc)

@@ -43,7 +43,7 @@ struct LoadedInputs {
   std::map<std::string, int64_t> rounded = {};  // Per file: how many values its type changed.
 };
 
-// Inputs whose first output is known exactly.
+// Inputs for which one output is known exactly.
 struct Probe {
   Inputs inputs;
   Tensor expected;
@@ -60,6 +60,7 @@ struct ProbeSeries {
   // Bounds on the probes' sums, where a variant may use a Transform and so cannot be exact.
   SumOfProducts sum = {};
   int precision = 0;  // Of exact probes: two series with the same are the same.
+  size_t output = 0;  // The one that is known.
 };
 
 // The lists of problems that are the same on every machine.
@@ -129,6 +130,8 @@ class Operation {
   // It may be a sample if all of it would take more than `max_flops`.
   virtual Reference ComputeReference(const Problem& problem, const Inputs& inputs, double max_flops,
                                      size_t output) const = 0;
+  // The memory that the references and their limits take. Usually three numbers for each output.
+  virtual double ReferenceBytes(const Problem& problem) const;
   // What a variant that declares `arithmetic` is held to.
   virtual Limit LimitOf(const Problem& problem, const Arithmetic& arithmetic,
                         const Reference& reference, size_t output) const = 0;

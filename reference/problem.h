@@ -5,9 +5,11 @@
 
 #include "reference/inputs/distributions.h"
 #include "reference/numbers/format.h"
+#include "reference/ops/attention/attention.h"
 #include "reference/ops/conv/conv.h"
 #include "reference/ops/gemm/gemm.h"
 #include "reference/ops/norm/norm.h"
+#include "reference/ops/scatter/scatter.h"
 #include "reference/ops/softmax/softmax.h"
 #include "reference/ops/sum/sum.h"
 #include "reference/ops/train/train.h"
@@ -17,7 +19,7 @@ namespace drift {
 // What is to be computed, as plain data.
 struct Problem {
   // The operations. Each type has an OperationFor, and if it stands for several, a static Kinds().
-  using Op = std::variant<Gemm, Conv, Sum, Softmax, Norm, Train>;
+  using Op = std::variant<Gemm, Conv, Sum, Softmax, Norm, Attention, Scatter, Train>;
 
   Op op;
   DType dtype = DType::kF32;

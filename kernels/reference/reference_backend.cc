@@ -6,6 +6,7 @@
 #include "kernels/cpu/cpu_backend.h"
 #include "reference/cpu/isa.h"
 #include "reference/numbers/divide_up.h"
+#include "reference/ops/attention/fp64_attention.h"
 #include "reference/ops/conv/eigen_conv.h"
 #include "reference/ops/rows/fp64_rows.h"
 
@@ -58,6 +59,34 @@ class ReferenceSumRunner : public Runner {
   std::vector<double> block_sums_;
 };
 
+class ReferenceScatterRunner : public Runner {
+ public:
+  ReferenceScatterRunner(const Scatter& scatter, int threads)
+      : scatter_(scatter), threads_(threads) {}
+
+  // Each thread has rows of y of its own, and reads all the indices.
+  void Run(const Operands& operands) override {
+    const auto* x = reinterpret_cast<const double*>(operands.inputs[Scatter::kX]);
+    const auto* index = reinterpret_cast<const int32_t*>(operands.inputs[Scatter::kIndex]);
+    auto* y = reinterpret_cast<double*>(operands.outputs[0]);
+    const int64_t width = scatter_.width;
+#pragma omp parallel for num_threads(threads_)
+    for (int64_t part = 0; part < threads_; ++part) {
+      const int64_t first = scatter_.into * part / threads_;
+      const int64_t end = scatter_.into * (part + 1) / threads_;
+      std::fill(y + first * width, y + end * width, 0.0);
+      for (int64_t i = 0; i < scatter_.n; ++i) {
+        if (index[i] < first || index[i] >= end) continue;
+        for (int64_t j = 0; j < width; ++j) y[index[i] * width + j] += x[i * width + j];
+      }
+    }
+  }
+
+ private:
+  Scatter scatter_;
+  int threads_;
+};
+
 template <typename Op>
 class ReferenceRowRunner : public Runner {
  public:
@@ -92,8 +121,12 @@ class ReferenceBackend : public CpuBackend {
         Line("conv", &ReferenceBackend::ListFp64,
              &ReferenceBackend::Make<ReferenceConvRunner, Conv>),
         Line("sum", &ReferenceBackend::ListFp64, &ReferenceBackend::Make<ReferenceSumRunner, Sum>),
+        Line("scatter_add", &ReferenceBackend::ListFp64,
+             &ReferenceBackend::Make<ReferenceScatterRunner, Scatter>),
         Line("softmax", &ReferenceBackend::ListFp64,
              &ReferenceBackend::Make<ReferenceRowRunner<Softmax>, Softmax>),
+        Line("attention", &ReferenceBackend::ListFp64,
+             &ReferenceBackend::Make<ReferenceRowRunner<Attention>, Attention>),
         Line("norm", &ReferenceBackend::ListFp64,
              &ReferenceBackend::Make<ReferenceRowRunner<Norm>, Norm>)};
   }

@@ -106,9 +106,7 @@ double Distance(const Tensor& output, const Reference& answer) {
 double PartsOf(const Problem& problem) {
   const Conv* conv = std::get_if<Conv>(&problem.op);
   if (conv == nullptr || conv->pass == Conv::Pass::kForward) return 1;
-  return static_cast<double>(conv->pass == Conv::Pass::kWeightGradient
-                                 ? conv->n
-                                 : conv->height.filter * conv->width.filter);
+  return static_cast<double>(conv->pass == Conv::Pass::kWeightGradient ? conv->n : conv->Taps());
 }
 
 Limit Capped(Limit limit, double most = kMostFromSums) {
@@ -373,7 +371,8 @@ class Examiner {
       // Where every product is zero, a transform still mixes inputs that are not.
       if (largest == 0) largest = reference_.sum.largest_left * correlation->kernel_sum;
       // Winograd's algorithms need a filter with several taps, and only they run in TF32.
-      const bool has_taps = correlation->axes[0].filter * correlation->axes[1].filter > 1;
+      const bool has_taps =
+          std::ranges::any_of(correlation->axes, [](const auto& axis) { return axis.filter > 1; });
       const Format narrowest = has_taps && stored_ == kF32 ? kTf32 : stored_;
       transform.absolute += std::min(kTransformGrowth * narrowest.UnitRoundoff(), 0.05) * largest;
       excuses.push_back({transform, has_taps ? "A Winograd or FFT algorithm" : "An FFT algorithm"});
@@ -403,6 +402,16 @@ class Examiner {
 };
 
 }  // namespace
+
+bool HoldsValuesOf(const Tensor& tensor, DType dtype) {
+  bool holds = true;
+  ForEachChunk(tensor, [&](int64_t, std::span<const double> values) {
+    holds = holds && std::ranges::all_of(values, [&](double value) {
+              return std::isnan(value) || RoundTo(dtype, value) == value;
+            });
+  });
+  return holds;
+}
 
 std::string BugText(const LimitCheck& check, const Layout& layout) {
   return fmt::format(

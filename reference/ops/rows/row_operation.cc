@@ -5,7 +5,6 @@
 
 #include "reference/cpu/threads.h"
 #include "reference/error/diagnosis.h"
-#include "reference/numbers/convert.h"
 #include "reference/numbers/divide_up.h"
 #include "reference/tensor/files/tensor_file.h"
 #include "reference/usage_error.h"
@@ -35,16 +34,6 @@ RowShape Folded(const std::string& name, const TensorFile& file) {
   if (layout.Elements() == 0)
     throw UsageError(fmt::format("{}: {}, and is empty", name, file.Text()));
   return {layout.Rows(), layout.Columns()};
-}
-
-bool HoldsValuesOf(const Tensor& tensor, DType dtype) {
-  bool holds = true;
-  ForEachChunk(tensor, [&](int64_t, std::span<const double> values) {
-    holds = holds && std::ranges::all_of(values, [&](double value) {
-              return std::isnan(value) || RoundTo(dtype, value) == value;
-            });
-  });
-  return holds;
 }
 
 // A way of computing that could explain an observed output.

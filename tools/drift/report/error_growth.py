@@ -14,6 +14,7 @@ from drift.results import Entry, Problem, graded, roles
 
 _DASHES = ("-", "--", "-.", ":")
 MOST_LINES = 8
+_LENGTHS = {"gemm": "K", "attention": "Keys", "attention_grad": "Keys"}
 
 Points = list[tuple[int, float]]
 
@@ -68,7 +69,7 @@ def _error_against_terms(family: str, fields: list[Field], look: Look) -> Drawin
             if not name:
                 sheet.unnamed.append(f"{entry.title}: {point[0]} terms, error {point[1]:.3g}")
     indices = marks.backend_indices(list(keys.values()))
-    length = "K" if fields[0].problem.facts["op"] == "gemm" else "Terms in a sum"
+    length = _LENGTHS.get(fields[0].problem.facts["op"], "Terms in a sum")
     axes = sheet.plot(length, fields[0].marked(look.error_label))
     series = {name: (indices[keys[name]], named[name]) for name in named}
     _plot(sheet, axes, series, others, "other variants")
@@ -83,6 +84,15 @@ def family(problem: Problem) -> str:
     facts = problem.facts
     types = " to ".join(dict.fromkeys([facts["dtype"], facts["out_dtype"]]))
     return f"{facts['op']}, {types}, {facts['input']} inputs"
+
+
+def all_but_length(problem: Problem) -> tuple[object, ...]:
+    """Equal for problems that differ only in their length, which a prefill's queries follow."""
+    facts = problem.facts
+    if "keys" not in facts:
+        return family(problem), facts["flops"] / problem.terms
+    sizes = (facts[key] for key in ("batch", "heads", "kv_heads", "width", "causal", "window"))
+    return family(problem), *sizes, facts["queries"] != facts["keys"] and facts["queries"]
 
 
 def error_against_terms(fields: Iterable[Field], look: Look) -> Iterator[Drawing]:

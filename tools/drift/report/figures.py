@@ -33,9 +33,7 @@ _FEW |= {"invariance": 3, "tree": 1}
 def _longest_series(problems: dict[str, list[Field]]) -> dict[str, list[Field]]:
     """Three or more that differ only in the length of their sums, or none."""
     known = (fields[0].problem for fields in problems.values())
-    keyed = (
-        ((error_growth.family(p), p.facts["flops"] / p.terms), p.name) for p in known if p.terms
-    )
+    keyed = ((error_growth.all_but_length(p), p.name) for p in known if p.terms)
     names = max(grouped(keyed).values(), key=len, default=[])
     return {name: problems[name] for name in names if len(names) > 2}
 
