@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <functional>
+#include <map>
 #include <string>
 #include <utility>
 #include <vector>
@@ -9,6 +10,25 @@
 #include "reference/problem.h"
 
 namespace drift {
+
+// A problem whose tensors overlap those of another. An element's coordinates in the other are its
+// own plus the tensor's shift. Axes are counted from the last, and a missing shift is 0.
+struct Overlap {
+  Problem problem;
+  std::map<std::string, std::vector<int64_t>> shifts = {};  // By the tensor's name.
+};
+
+// Other calls that should give the same first output.
+struct Recut {
+  std::string axis;     // Of --vary.
+  std::string meaning;  // Of its values.
+  Overlap subject;      // The part of the problem that is compared.
+  std::vector<int64_t> usual_values;
+  // Their outputs cover the subject's. An input that the subject lacks is zeros, and what lies
+  // outside the subject is generated. Empty if the value is impossible.
+  std::function<std::vector<Overlap>(int64_t value)> calls;
+  std::vector<std::string> labels = {};  // If there are any, a value is a position among them.
+};
 
 // How a problem's tensors can be rearranged without changing what is computed.
 struct Anatomy {
@@ -32,6 +52,8 @@ struct Anatomy {
 
   // By name, each way to store the same tensors.
   std::vector<std::pair<std::string, Problem>> layouts = {};
+
+  std::vector<Recut> recuts = {};
 };
 
 }  // namespace drift

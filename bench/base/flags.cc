@@ -81,6 +81,10 @@ bool Flags::Parse(const std::vector<std::string>& arguments) {
     if (!empty_value)
       reversed.insert(reversed.begin(), argument == "--help=all" ? "--help" : argument);
   }
+  for (size_t i = 0; i < reversed.size(); ++i) {
+    if (implied_.contains(reversed[i]) && (i == 0 || reversed[i - 1].starts_with('-')))
+      reversed[i] += "=" + implied_.at(reversed[i]);
+  }
   try {
     app_->parse(reversed);
   } catch (const CLI::Success& request) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <map>
 #include <memory>
 #include <string>
 #include <vector>
@@ -49,6 +50,9 @@ class Flags {
         flag, [&target](int64_t count) { target = count > 0; }, help);
   }
 
+  // The value that the flag has when it is given without one.
+  void Imply(const std::string& flag, const std::string& value) { implied_[flag] = value; }
+
   bool Has(const std::string& flag) const;
 
   // Google Benchmark takes each of its flags from the environment too: BENCHMARK_FILTER for
@@ -69,6 +73,7 @@ class Flags {
   void RefuseSecondValues() const;
 
   std::unique_ptr<CLI::App> app_;
+  std::map<std::string, std::string> implied_;
   std::string group_ = "Options";
 };
 

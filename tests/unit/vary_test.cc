@@ -197,6 +197,29 @@ TEST(Vary, ReallyChangesThreadsAlignmentAndLayout) {
             R"([["nn","tn"],["nt","tt"],["padded"]])");
 }
 
+TEST(Vary, OtherCallsAreReallyMadeAndCoverTheOutput) {
+  const auto groups = [](const char* axis, const Rule& rule) {
+    const Swept swept = Vary(axis, rule, MakeProblem("3x8x96_b5_nt_beta2"));
+    EXPECT_THAT(swept.faults, IsEmpty()) << axis;
+    return JsonText(swept.groups);
+  };
+  EXPECT_EQ(groups("n", [](const PlantedCall& call) { return call.gemm.n > 2 ? 2 : 1; }),
+            "[[1,2],[4,8]]");
+  // Only the last, ragged call differs.
+  EXPECT_EQ(groups("n:3,4,8,9", [](const PlantedCall& call) { return call.gemm.n == 2 ? 2 : 1; }),
+            "[[3],[4,8]]");
+  EXPECT_EQ(groups("count", [](const PlantedCall& call) { return call.gemm.batch > 2 ? 2 : 1; }),
+            "[[1,2],[3],[5]]");
+  // Libraries have other kernels for a bias.
+  EXPECT_EQ(groups("bias", [](const PlantedCall& call) { return call.gemm.bias ? 2 : 1; }),
+            R"([["none"],["zeros"]])");
+  const Rule skips = [](const PlantedCall& call) {
+    return call.gemm.n == 2 && call.row == 1 ? 0 : 1;
+  };
+  EXPECT_THAT(Vary("n:3,8", skips).faults,
+              ElementsAre(HasSubstr("at n 3: 2 outputs are unwritten")));
+}
+
 TEST(Vary, AChoiceFollowsTheLibraryAndAPinnedVariantDoesNot) {
   const Problem problem = MakeProblem("3x8x96");
   const Swept choice = Vary("batch:3..6", kOneChain, problem, "choice:default");
@@ -241,6 +264,7 @@ TEST(VaryFlag, ReadsListsAndRanges) {
             "batch:1..4,8..9,threads,workspace:0,4194304");
   EXPECT_EQ(text("env:A=:16:8|0,1|,layout:nt,nn,process:1..4"),
             "env:A=:16:8|0,1|(unset),layout:nt,nn,process:4");
+  EXPECT_EQ(text("isa:avx2,sse2,all,padding:0,5"), "isa:avx2,sse2,padding:0,5,all");
   EXPECT_EQ(text("env:P=/a|/b"), "env:P=(path 1)|(path 2)");
   for (const char* bad : {"",
                           "bach",
@@ -257,6 +281,9 @@ TEST(VaryFlag, ReadsListsAndRanges) {
                           "env:A=1",
                           "env:=1|2",
                           "layout:nn,up",
+                          "isa:avx2,neon",
+                          "bias:0,1",
+                          "n:0,1",
                           "streams:1",
                           "process:2,5",
                           "workspace:0,1TiB",

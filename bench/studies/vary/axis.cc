@@ -19,11 +19,39 @@ using Kind = Axis::Kind;
 constexpr size_t kMostValues = 8192;
 constexpr size_t kMostSettings = 64;  // Of a variable: each costs a process.
 
-// In the order of Kind.
-constexpr std::array<std::string_view, 9> kNames{
-    "batch", "threads", "offset", "workspace", "layout", "sm_count", "streams", "process", "env"};
-constexpr std::array<std::string_view, 7> kLayouts{"nn",     "nt",   "tn",  "tt",
-                                                   "padded", "nchw", "nhwc"};
+struct KnownAxis {
+  std::string_view name;
+  Kind kind;
+  std::string_view needs;
+};
+
+constexpr std::string_view kOneCall = "an operation that is a single call";
+constexpr std::array<KnownAxis, 16> kKnownAxes{{
+    {"batch", Kind::kBatch, "an operation with independent rows or images"},
+    {"n", Kind::kRecut, "a matrix product with several columns"},
+    {"count", Kind::kRecut, "several matrix products in one call, as in --shape=8x8x64_b512"},
+    {"bias", Kind::kRecut, "a matrix product"},
+    {"decode", Kind::kRecut, "attention, which must be causal if it has a window"},
+    {"padding", Kind::kRecut, "attention with no more queries than keys"},
+    {"neighbours", Kind::kRecut, "attention with no more queries than keys"},
+    {"threads", Kind::kThreads, "a CPU library"},
+    {"isa", Kind::kIsa, "a CPU library, and a CPU with AVX2"},
+    {"offset", Kind::kOffset, kOneCall},
+    {"workspace", Kind::kWorkspace, "a GPU"},
+    {"layout", Kind::kLayout, "two of the operation's layouts"},
+    {"sm_count", Kind::kSmCount, "a GPU back end that can plan for fewer multiprocessors"},
+    {"streams", Kind::kStreams, "a GPU"},
+    {"process", Kind::kProcess, kOneCall},
+    {"env", Kind::kEnv, kOneCall},
+}};
+
+// The values that an axis may take, unless they are numbers or free text.
+std::vector<std::string_view> WordsOf(std::string_view axis) {
+  if (axis == "layout") return {"nn", "nt", "tn", "tt", "padded", "nchw", "nhwc", "ncw", "nwc", "ncdhw", "ndhwc"};
+  if (axis == "isa") return {"sse2", "avx2", "avx512"};
+  if (axis == "bias") return {"none", "zeros"};
+  return {};
+}
 
 std::vector<std::string> Split(std::string_view text, std::string_view separators) {
   std::vector<std::string> parts(1);
@@ -48,8 +76,8 @@ std::string_view Trimmed(std::string_view text) {
   throw UsageError(fmt::format("--vary={}: {}", axis.name, cause));
 }
 
-std::pair<int64_t, int64_t> BoundsOf(Kind kind) {
-  switch (kind) {
+std::pair<int64_t, int64_t> BoundsOf(const Axis& axis) {
+  switch (axis.kind) {
     case Kind::kThreads:
       return {1, std::min(ThreadLimit(), std::max(1024, DefaultThreads()))};
     case Kind::kOffset:
@@ -62,13 +90,13 @@ std::pair<int64_t, int64_t> BoundsOf(Kind kind) {
     case Kind::kProcess:
       return {1, 64};
     default:
-      return {1, 1 << 20};
+      return {axis.name == "padding" ? 0 : 1, 1 << 20};
   }
 }
 
 int64_t ReadNumber(const Axis& axis, std::string_view text) {
   text = Trimmed(text);
-  const auto [lowest, highest] = BoundsOf(axis.kind);
+  const auto [lowest, highest] = BoundsOf(axis);
   int64_t number = 0;
   const auto [end, error] = std::from_chars(text.begin(), text.end(), number);
   const std::string_view unit(end, text.end());
@@ -117,11 +145,12 @@ void AddOnce(const std::string& value, Axis& axis) {
   if (std::ranges::count(axis.values, AxisValue(value)) == 0) axis.values.emplace_back(value);
 }
 
-void ReadLayouts(const std::string& text, Axis& axis) {
+void ReadWords(const std::string& text, Axis& axis) {
+  const std::vector<std::string_view> words = WordsOf(axis.name);
   for (const std::string& item : Split(text, ",|")) {
     const std::string name(Trimmed(item));
-    if (std::ranges::count(kLayouts, name) == 0)
-      Refuse(axis, fmt::format("'{}' is not one of {}", name, fmt::join(kLayouts, ", ")));
+    if (std::ranges::count(words, name) == 0)
+      Refuse(axis, fmt::format("'{}' is not one of {}", name, fmt::join(words, ", ")));
     AddOnce(name, axis);
   }
 }
@@ -144,16 +173,18 @@ void ReadVariable(const std::string& text, Axis& axis) {
 Axis ReadAxis(const std::string& text) {
   const size_t colon = text.find(':');
   Axis axis{.name = std::string(Trimmed(text.substr(0, colon)))};
-  const auto* const known = std::ranges::find(kNames, axis.name);
-  if (known == kNames.end())
-    throw UsageError(
-        fmt::format("--vary: '{}' is not one of {}", axis.name, fmt::join(kNames, ", ")));
-  axis.kind = static_cast<Kind>(known - kNames.begin());
+  const auto* const known = std::ranges::find(kKnownAxes, axis.name, &KnownAxis::name);
+  if (known == kKnownAxes.end()) {
+    std::string names;
+    for (const KnownAxis& each : kKnownAxes) names += fmt::format("{}, ", each.name);
+    throw UsageError(fmt::format("--vary: '{}' is not one of {}all", axis.name, names));
+  }
+  axis.kind = known->kind;
   if (colon == std::string::npos && axis.kind != Kind::kEnv) return axis;
   const std::string values = colon == std::string::npos ? "" : text.substr(colon + 1);
-  (axis.kind == Kind::kEnv      ? ReadVariable
-   : axis.kind == Kind::kLayout ? ReadLayouts
-                                : ReadNumbers)(values, axis);
+  (axis.kind == Kind::kEnv       ? ReadVariable
+   : !WordsOf(axis.name).empty() ? ReadWords
+                                 : ReadNumbers)(values, axis);
   if (axis.values.size() < 2 && axis.kind != Kind::kStreams && axis.kind != Kind::kProcess) {
     Refuse(axis,
            axis.kind == Kind::kEnv
@@ -166,15 +197,24 @@ Axis ReadAxis(const std::string& text) {
 // A comma parts both axes and values, so a piece starts an axis unless it can be a value.
 bool Continues(const std::string& axis, std::string_view piece) {
   const std::string_view head = Trimmed(piece.substr(0, piece.find(':')));
-  if (axis.find(':') == std::string::npos || std::ranges::count(kNames, head) > 0) return false;
-  if (Trimmed(axis).starts_with("env") || Trimmed(axis).starts_with("layout")) return true;
+  if (axis.find(':') == std::string::npos || head == "all" ||
+      std::ranges::count(kKnownAxes, head, &KnownAxis::name) > 0)
+    return false;
+  const std::string_view name = Trimmed(std::string_view(axis).substr(0, axis.find(':')));
+  if (name == "env" || !WordsOf(name).empty()) return true;
   return head.empty() || std::isalpha(static_cast<unsigned char>(head[0])) == 0;
 }
 
 }  // namespace
 
+std::string_view WhatAxisNeeds(const Axis& axis) {
+  const std::string name = axis.name.substr(0, axis.name.find(':'));
+  return std::ranges::find(kKnownAxes, name, &KnownAxis::name)->needs;
+}
+
 std::vector<Axis> ParseAxes(const std::vector<std::string>& flags) {
   std::vector<Axis> axes;
+  bool all = false;
   for (const std::string& flag : flags) {
     std::vector<std::string> texts;
     for (const std::string& piece : Split(flag, ",")) {
@@ -184,11 +224,16 @@ std::vector<Axis> ParseAxes(const std::vector<std::string>& flags) {
         texts.push_back(piece);
       }
     }
+    all |= std::erase(texts, "all") > 0;
     for (const std::string& text : texts) {
       Axis axis = ReadAxis(text);
       if (std::ranges::count(axes, axis.name, &Axis::name) > 0) Refuse(axis, "it is given twice");
       axes.push_back(std::move(axis));
     }
+  }
+  for (const KnownAxis& known : kKnownAxes) {
+    if (all && known.kind != Kind::kEnv && std::ranges::count(axes, known.name, &Axis::name) == 0)
+      axes.push_back({known.kind, std::string(known.name), {}, true});
   }
   return axes;
 }
@@ -203,6 +248,7 @@ AxisValue PublicValue(const Axis& axis, size_t index) {
 std::string AxesText(const std::vector<Axis>& axes) {
   std::vector<std::string> texts;
   for (const Axis& axis : axes) {
+    if (axis.implied) continue;
     const bool is_variable = axis.kind == Kind::kEnv;
     std::string& text = texts.emplace_back(axis.name);
     const auto follows = [&](size_t i) {
@@ -216,6 +262,7 @@ std::string AxesText(const std::vector<Axis>& axes) {
       text += TextOf(PublicValue(axis, i));
     }
   }
+  if (std::ranges::any_of(axes, &Axis::implied)) texts.emplace_back("all");
   return fmt::format("{}", fmt::join(texts, ","));
 }
 

@@ -20,7 +20,9 @@ struct Axis {
     kSmCount,
     kStreams,
     kProcess,
-    kEnv
+    kEnv,
+    kIsa,
+    kRecut  // One of the operation's own: see Anatomy.
   };
 
   Kind kind = Kind::kBatch;
@@ -28,9 +30,13 @@ struct Axis {
   // Numbers rise. Empty leaves them to the problem and the machine. For streams and processes, the
   // one value says how many.
   std::vector<AxisValue> values = {};
+  bool implied = false;  // By "all", and so not missed where it does not apply.
 
   std::string VariableName() const { return name.substr(name.find(':') + 1); }
 };
+
+// What the axis would need, where it applies to nothing.
+std::string_view WhatAxisNeeds(const Axis& axis);
 
 // Reads the values of --vary. Throws a UsageError.
 std::vector<Axis> ParseAxes(const std::vector<std::string>& flags);

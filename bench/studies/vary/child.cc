@@ -8,6 +8,7 @@
 #include "bench/base/pulse.h"
 #include "bench/base/worker_process.h"
 #include "bench/studies/vary/counterpart.h"
+#include "kernels/own_kernel.h"
 
 namespace drift {
 namespace {
@@ -39,7 +40,16 @@ Json AwaitAnswer(WorkerProcess& child, double timeout_seconds) {
       fmt::format("hung: a call did not return within {:g} s (--timeout)", timeout_seconds));
 }
 
+// Our own variants are named after the instruction set that they use.
+std::string NameAt(const Point& point, std::string name) {
+  const std::string own = fmt::format("/{}/", NameOf(ActiveIsa()));
+  if (const size_t at = ("/" + name).find(own); point.isa && at != std::string::npos)
+    name.replace(at, own.size() - 2, NameOf(*point.isa));
+  return name;
+}
+
 Observation Try(const Job& job, const Json& order, const OutputSink& sink) {
+  CapIsa(order["isa"]);
   const auto problem = std::ranges::find(job.set.problems, order["problem"].get<std::string>(),
                                          [](const Problem& each) { return NameOf(each); });
   if (problem == job.set.problems.end()) throw std::runtime_error("the problems have changed");
@@ -47,9 +57,12 @@ Observation Try(const Job& job, const Json& order, const OutputSink& sink) {
   backend_options.use_gpu = order["on_gpu"];
   const Backends backends = OpenBackends({order["backend"]}, backend_options);
   const auto backend = std::ranges::find_if(backends.available, [&](const auto& open) {
+    if (open->name() == kOwnBackend) return open->Libraries().contains(OwnLibrary(order["variant"]));
     return open->device().is_host() != backend_options.use_gpu;
   });
-  if (backend == backends.available.end()) return {.not_run = backends.unavailable.begin()->second};
+  if (backend == backends.available.end())
+    return {.not_run = backends.unavailable.empty() ? "it did not load again"
+                                                    : backends.unavailable.begin()->second};
 
   const LoadedInputs inputs = OperationOf(*problem).Load(*problem, job.set.files);
   Trials trials(*problem, inputs.tensors, job);
@@ -81,13 +94,14 @@ Observation TryInChild(const Job& job, const Case& chosen, const Point& point,
                        const OutputSink& sink) {
   const OwnedFile file(std::tmpfile());
   if (!file) throw std::runtime_error("cannot make a temporary file for the child's outputs");
-  WorkerProcess child(job.arguments, point.variable);
+  WorkerProcess child(job.arguments, point.variables);
   child.channel().Send({{"trial",
                          {{"descriptor", fileno(file.get())},
                           {"problem", NameOf(point.problem)},
                           {"backend", chosen.backend->name()},
                           {"on_gpu", !chosen.backend->device().is_host()},
-                          {"variant", chosen.variant.name},
+                          {"variant", NameAt(point, chosen.variant.name)},
+                          {"isa", point.isa.value_or(ActiveIsa())},
                           {"workspace_limit", OrNull(point.circumstances.workspace_limit)},
                           {"streams", point.streams},
                           {"one_runner", point.one_runner},

@@ -1,8 +1,8 @@
 #pragma once
 
-#include "bench/base/channel.h"
 #include "bench/plan/plan.h"
 #include "bench/studies/vary/trial.h"
+#include "kernels/channel.h"
 
 // A trial in a process of its own. The outputs come back through a temporary file.
 namespace drift {

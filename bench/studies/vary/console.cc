@@ -4,6 +4,7 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <array>
 #include <map>
 
 #include "bench/base/text.h"
@@ -192,14 +193,41 @@ class Paragraph {
   std::vector<Item> items_;
 };
 
+// A variant that varies from run to run says nothing about an axis.
+std::string Conclusion(const std::vector<std::string>& axes, const std::vector<Row>& rows) {
+  std::array<std::vector<std::string>, 3> lists;
+  for (const std::string& axis : axes) {
+    size_t list = lists.size();
+    for (const Row& row : rows) {
+      if (!row.parts["invariance"].contains(axis) || row.verdict.distinct > 1) continue;
+      const Json& sweep = row.parts["invariance_sweep"][axis];
+      if (!sweep["declared_to_vary"].empty() || row.source == Source::kModelled) continue;
+      if (sweep["holds"] == true) list = std::min<size_t>(list, 2);
+      if (!sweep["differs_on"].empty())
+        list = std::min<size_t>(list, row.variant.is_default ? 0 : 1);
+    }
+    if (list < lists.size()) lists[list].push_back(axis);
+  }
+  const std::array openings{"Changed the bits of a default", "Changed those of other variants only",
+                            "Changed none, where it ran"};
+  std::string text;
+  for (size_t i = 0; i < lists.size(); ++i) {
+    const char* opening =
+        i == 1 && lists[0].empty() ? "Changed the bits, but of no default" : openings[i];
+    if (!lists[i].empty())
+      text += Wrapped(fmt::format("{}: {}.", opening, fmt::join(lists[i], ", ")), 2);
+  }
+  return text;
+}
+
 }  // namespace
 
 std::string ValuesText(const Json& values, bool as_bytes) {
   return Listed(Ranges(values, as_bytes), SIZE_MAX, ", ");
 }
 
-std::string InvarianceText(const std::string& batch_means, const std::vector<Row>& rows,
-                           bool all_rows) {
+std::string InvarianceText(const std::function<std::string(const std::string&)>& meaning,
+                           const std::vector<Row>& rows, bool all_rows) {
   std::vector<std::string> axes;
   std::map<std::string, Paragraph> paragraphs;
   for (const Row& row : rows) {
@@ -210,9 +238,8 @@ std::string InvarianceText(const std::string& batch_means, const std::vector<Row
     }
   }
   std::string text;
-  for (const std::string& axis : axes)
-    text += paragraphs.at(axis).Text(axis == "batch" ? batch_means : "");
-  return text;
+  for (const std::string& axis : axes) text += paragraphs.at(axis).Text(meaning(axis));
+  return axes.size() > 1 ? text + Conclusion(axes, rows) : text;
 }
 
 }  // namespace drift

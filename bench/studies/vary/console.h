@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <string>
 #include <vector>
 
@@ -10,8 +11,8 @@ namespace drift {
 // "2-16, 33", or "4, 8, ..., 64". With `as_bytes`, numbers are sizes.
 std::string ValuesText(const Json& values, bool as_bytes = false);
 
-// A paragraph for each axis, from a problem's rows.
-std::string InvarianceText(const std::string& batch_means, const std::vector<Row>& rows,
-                           bool all_rows);
+// A paragraph for each axis, from a problem's rows. `meaning` gives what follows its name.
+std::string InvarianceText(const std::function<std::string(const std::string&)>& meaning,
+                           const std::vector<Row>& rows, bool all_rows);
 
 }  // namespace drift

@@ -8,6 +8,7 @@
 #include <numeric>
 #include <set>
 
+#include "kernels/cpu/isa_variables.h"
 #include "reference/cpu/threads.h"
 #include "reference/operation.h"
 
@@ -79,8 +80,7 @@ class Spelling {
   std::vector<Point> Layouts(const Anatomy& anatomy) const {
     std::vector<Point> points;
     for (const auto& [name, stored] : anatomy.layouts) {
-      if (axis_.values.empty() || std::ranges::count(axis_.values, AxisValue(name)) > 0)
-        points.push_back({.value = name, .problem = stored, .is_timed = true});
+      if (Wanted(name)) points.push_back({.value = name, .problem = stored, .is_timed = true});
     }
     return points;
   }
@@ -115,13 +115,52 @@ class Spelling {
       points.push_back({.value = PublicValue(axis_, i),
                         .problem = problem_,
                         .in_new_process = true,
-                        .variable = Variable{axis_.VariableName(), TextOf(axis_.values[i])},
+                        .variables = {{axis_.VariableName(), TextOf(axis_.values[i])}},
                         .is_timed = true});
     }
     return points;
   }
 
+  std::vector<Point> InstructionSets() const {
+    std::vector<Point> points;
+    for (const Isa isa : kAllIsas) {
+      const std::string name(NameOf(isa));
+      if (!Wanted(name) || (axis_.values.empty() && isa > ActiveIsa())) continue;
+      Point& point =
+          points.emplace_back(Point{.value = name, .problem = problem_, .is_timed = true});
+      if (isa > ActiveIsa()) point.refusal = "this CPU, or --isa, does not allow it";
+      if (isa >= ActiveIsa()) continue;
+      point.in_new_process = true;
+      point.variables = IsaVariables(isa);
+      point.isa = isa;
+    }
+    return points;
+  }
+
+  std::vector<Point> Recuts() const {
+    const std::optional<Recut> recut = RecutFor(axis_.name, problem_);
+    if (!recut) return {};
+    Numbers numbers = recut->usual_values;
+    if (recut->labels.empty() && !axis_.values.empty()) numbers.clear();
+    for (const AxisValue& value : axis_.values) {
+      if (const auto* number = std::get_if<int64_t>(&value)) numbers.push_back(*number);
+    }
+    std::vector<Point> points;
+    for (const int64_t number : numbers) {
+      Point& point = points.emplace_back(Point{number, problem_});
+      if (!recut->labels.empty()) point.value = recut->labels[number];
+      point.calls = recut->calls(number);
+      if (point.calls.empty()) point.refusal = "the shape has fewer";
+      if (!point.calls.empty()) point.problem = point.calls.front().problem;
+    }
+    return points;
+  }
+
  private:
+  bool Wanted(const std::string& word) const {
+    return axis_.values.empty() || std::ranges::count(axis_.values, AxisValue(word)) > 0;
+  }
+
   // The two ends are timed.
   std::vector<Point> Numbered(const Numbers& usual,
                               const std::function<void(int64_t, Point&)>& apply) const {
@@ -142,7 +181,7 @@ class Spelling {
     if (!variable) return;
     const char* present = std::getenv(variable->name.c_str());
     point.in_new_process = variable->value != (present != nullptr ? present : "");
-    point.variable = variable;
+    point.variables = {*variable};
   }
 
   const Axis& axis_;
@@ -173,6 +212,10 @@ std::vector<Point> AllPoints(const Axis& axis, const Problem& problem, const Ana
       return spelling.Processes();
     case Axis::Kind::kEnv:
       return spelling.Settings();
+    case Axis::Kind::kIsa:
+      return variant.settings.contains("threads") ? spelling.InstructionSets() : none;
+    case Axis::Kind::kRecut:
+      return spelling.Recuts();
   }
   return {};
 }
@@ -189,24 +232,23 @@ std::vector<Point> PointsOf(const Axis& axis, const Problem& problem, const Back
 }
 
 Problem LargestAlong(const std::vector<Axis>& axes, const Problem& problem) {
-  const auto axis = std::ranges::find(axes, Axis::Kind::kBatch, &Axis::kind);
-  if (axis == axes.end()) return problem;
-  const std::vector<Point> points =
-      Spelling(*axis, problem).Batches(OperationOf(problem).Dissect(problem).value_or(Anatomy()));
-  return points.empty() ? problem : points.back().problem;
+  const Operation& operation = OperationOf(problem);
+  const Anatomy anatomy = operation.Dissect(problem).value_or(Anatomy());
+  Problem largest = problem;
+  for (const Axis& axis : axes) {
+    const Spelling spelling(axis, problem);
+    for (const Point& point :
+         axis.kind == Axis::Kind::kBatch ? spelling.Batches(anatomy) : spelling.Recuts()) {
+      if (operation.Flops(point.problem) > operation.Flops(largest)) largest = point.problem;
+    }
+  }
+  return largest;
 }
 
-std::string_view WhatAxisNeeds(Axis::Kind kind) {
-  constexpr std::string_view kAny = "an operation that is a single call";
-  return std::array<std::string_view, 9>{"an operation with independent rows or images",
-                                         "a CPU library",
-                                         kAny,
-                                         "a GPU",
-                                         "two of the operation's layouts",
-                                         "a GPU back end that can plan for fewer multiprocessors",
-                                         "a GPU",
-                                         kAny,
-                                         kAny}[static_cast<size_t>(kind)];
+std::optional<Recut> RecutFor(const std::string& axis, const Problem& problem) {
+  const Anatomy anatomy = OperationOf(problem).Dissect(problem).value_or(Anatomy());
+  const auto recut = std::ranges::find(anatomy.recuts, axis, &Recut::axis);
+  return recut == anatomy.recuts.end() ? std::nullopt : std::optional(*recut);
 }
 
 }  // namespace drift

@@ -6,6 +6,7 @@
 
 #include "bench/studies/vary/axis.h"
 #include "kernels/backend.h"
+#include "reference/cpu/isa.h"
 
 namespace drift {
 
@@ -18,7 +19,9 @@ struct Point {
   int streams = 1;
   bool one_runner = false;  // For all of those.
   bool in_new_process = false;
-  std::optional<Variable> variable = std::nullopt;  // Of that process.
+  std::vector<Variable> variables = {};   // Of that process,
+  std::optional<Isa> isa = std::nullopt;  // and its cap.
+  std::vector<Overlap> calls = {};        // Of a recut, whose largest is then `problem`.
 
   // It answers a difference that an earlier point may show, and need not give the others' bits.
   bool is_remedy = false;
@@ -30,10 +33,10 @@ struct Point {
 std::vector<Point> PointsOf(const Axis& axis, const Problem& problem, const Backend& backend,
                             const Variant& variant);
 
-// The problem at the largest batch that the axes give it, or else as it is.
+// The costliest call that the axes make of the problem, which may be the problem itself.
 Problem LargestAlong(const std::vector<Axis>& axes, const Problem& problem);
 
-// For an axis that had no points: what it would need.
-std::string_view WhatAxisNeeds(Axis::Kind kind);
+// The problem's recut for that axis, if it has one.
+std::optional<Recut> RecutFor(const std::string& axis, const Problem& problem);
 
 }  // namespace drift

@@ -2,8 +2,8 @@
 
 #include <vector>
 
-#include "bench/base/json.h"
 #include "bench/studies/vary/sweep.h"
+#include "kernels/json.h"
 
 namespace drift {
 

@@ -7,6 +7,7 @@
 
 #include "bench/plan/budget.h"
 #include "bench/studies/vary/child.h"
+#include "kernels/own_kernel.h"
 
 namespace drift {
 namespace {
@@ -77,6 +78,12 @@ Answer& Sweeper::SubjectAnswer() {
   return *subject_answer_;
 }
 
+Recutter* Sweeper::RecutterFor(const Axis& axis) {
+  const std::optional<Recut> recut = RecutFor(axis.name, problem_);
+  if (!recut) return nullptr;
+  return &recutters_.try_emplace(axis.name, recut->subject, problem_, own_, job_).first->second;
+}
+
 Sweep Sweeper::Along(const Axis& axis, const std::vector<Point>& points, const Case& chosen,
                      std::vector<std::string>& faults) {
   const Backend& backend = *chosen.backend;
@@ -86,16 +93,21 @@ Sweep Sweeper::Along(const Axis& axis, const std::vector<Point>& points, const C
   for (const Point& point : points) {
     sweep.values.push_back(
         {.value = point.value, .not_run = point.refusal, .is_remedy = point.is_remedy});
-    flops += OperationOf(problem_).Flops(point.problem);
+    flops += OperationOf(problem_).Flops(point.problem) *
+             static_cast<double>(std::max<size_t>(1, point.calls.size()));
   }
   if (const std::string excuse = WhySweepLeftOut(job_.selection, backend, flops); !excuse.empty()) {
     for (Sweep::Value& value : sweep.values) value.not_run = excuse;
     return sweep;
   }
 
-  const Stimuli& stimuli = trials_.Begin(
-      by_batch ? std::optional(std::get<int64_t>(points.back().value)) : std::nullopt);
-  const Problem as_run = AsRunBy(backend, problem_);
+  Recutter* const recutter = RecutterFor(axis);
+  const Stimuli& stimuli =
+      recutter != nullptr
+          ? recutter->stimuli()
+          : trials_.Begin(by_batch ? std::optional(std::get<int64_t>(points.back().value))
+                                   : std::nullopt);
+  const Problem as_run = AsRunBy(backend, recutter != nullptr ? stimuli.problem : problem_);
   Tally tally(stimuli.sets.size());
   std::vector<Bits> bits(points.size());
   for (size_t i = 0; i < points.size(); ++i) {
@@ -107,13 +119,18 @@ Sweep Sweeper::Along(const Axis& axis, const std::vector<Point>& points, const C
       const bool is_new = tally.Add(set, values, !point.is_remedy);
       // The user's variable may well change the precision that a variant has declared.
       if (is_new && set == 0 && seen.arithmetic && fault.empty() && axis.kind != Axis::Kind::kEnv)
-        fault = FaultIn(values, as_run, *seen.arithmetic,
-                        by_batch ? std::span(&SubjectAnswer(), 1) : answers_);
+        fault = FaultIn(values, as_run,
+                        HasMeasuredArithmetic(chosen.variant) ? chosen.variant.arithmetic
+                                                              : *seen.arithmetic,
+                        recutter != nullptr ? recutter->answers()
+                        : by_batch          ? std::span(&SubjectAnswer(), 1)
+                                            : answers_);
     };
     Observation seen;
     try {
-      seen = point.in_new_process ? TryInChild(job_, chosen, point, sink)
-                                  : trials_.Run(backend, chosen.variant.name, point, sink);
+      seen = point.in_new_process  ? TryInChild(job_, chosen, point, sink)
+             : recutter != nullptr ? recutter->Run(backend, chosen.variant.name, point, sink)
+                                   : trials_.Run(backend, chosen.variant.name, point, sink);
     } catch (const std::runtime_error& error) {
       throw std::runtime_error(place + error.what());
     }

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "bench/plan/plan.h"
+#include "bench/studies/vary/recutter.h"
 #include "bench/studies/vary/sweep.h"
 #include "bench/studies/vary/trial.h"
 #include "reference/error/answer.h"
@@ -33,6 +34,8 @@ class Sweeper {
               std::vector<std::string>& faults);
   // Of the first row or image alone.
   Answer& SubjectAnswer();
+  // Null unless the axis is a recut.
+  Recutter* RecutterFor(const Axis& axis);
 
   const Problem& problem_;
   const Inputs& own_;
@@ -40,6 +43,7 @@ class Sweeper {
   const std::vector<Axis>& axes_;
   const Job& job_;
   Trials trials_;
+  std::map<std::string, Recutter> recutters_;
   Inputs subject_inputs_;
   std::optional<Answer> subject_answer_;
 };

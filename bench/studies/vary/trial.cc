@@ -23,12 +23,13 @@ const Stimuli& Trials::Begin(std::optional<int64_t> largest_batch) {
     stimuli_.emplace(largest_batch, largest_batch ? MakeBatchStimuli(problem_, own_, *largest_batch)
                                                   : MakeStimuli(problem_, own_));
   }
-  return stimuli_.at(largest_batch);
+  present_ = &stimuli_.at(largest_batch);
+  return *present_;
 }
 
 // Stands stay for the next variant while they take less than a quarter of what is free.
 Stand& Trials::StandFor(const Backend& backend, const Point& point) {
-  const Stimuli& stimuli = stimuli_.at(largest_batch_);
+  const Stimuli& stimuli = *present_;
   Device& device = backend.device();
   const Problem whole = AsRunBy(backend, largest_batch_ ? stimuli.problem : point.problem);
   double held_bytes = 0;
@@ -64,7 +65,7 @@ void Trials::Deliver(const Outputs& outputs, size_t set, Observation& seen,
   const int axis = OperationOf(problem_).Dissect(problem_).value().output_batch_axis;
   std::vector<double> values(layout.Elements() / layout.shape[axis]);
   std::vector<double> previous;
-  const Stimuli& stimuli = stimuli_.at(largest_batch_);
+  const Stimuli& stimuli = *present_;
   for (int64_t position = 0; position < layout.shape[axis]; ++position) {
     if (!HoldsSubject(set, position)) continue;
     ReadSlice(output, axis, position, values);
@@ -132,7 +133,7 @@ Observation Trials::Run(const Backend& backend, const std::string& name, const P
 
     const int rounds = point.streams > 1 ? std::clamp(job_.run.runs, 2, kMostRounds) : 1;
     for (int round = 0; round < rounds; ++round) {
-      for (size_t set = 0; set < stimuli_.at(largest_batch_).sets.size(); ++set) {
+      for (size_t set = 0; set < present_->sets.size(); ++set) {
         if (has_run) reset(set);
         // Held until all is queued, every stream is sure to be busy when the next call is made. A
         // first call may have to wait for the device, so it is never held.

@@ -37,6 +37,9 @@ class Trials {
   // `own` must outlive it.
   Trials(const Problem& problem, const Inputs& own, const Job& job)
       : problem_(problem), own_(own), job_(job) {}
+  // For stimuli that are made already, which must outlive it. It needs no Begin.
+  Trials(const Stimuli& stimuli, const Job& job)
+      : problem_(stimuli.problem), own_(stimuli.sets.front()), job_(job), present_(&stimuli) {}
 
   // Makes the stimuli for what follows. With a size, only the first row or image is looked at.
   const Stimuli& Begin(std::optional<int64_t> largest_batch);
@@ -67,6 +70,7 @@ class Trials {
   const Job& job_;
   std::optional<int64_t> largest_batch_;
   std::map<std::optional<int64_t>, Stimuli> stimuli_;
+  const Stimuli* present_ = nullptr;
   std::vector<Held> stands_;
 };
 

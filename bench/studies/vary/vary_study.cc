@@ -10,6 +10,7 @@
 #include "bench/studies/vary/console.h"
 #include "bench/studies/vary/record.h"
 #include "bench/studies/vary/sweeper.h"
+#include "kernels/cpu/isa_variables.h"
 
 namespace drift {
 namespace {
@@ -36,6 +37,17 @@ std::string BatchMeaning(const Problem& problem) {
   return text;
 }
 
+// What follows the axis's name in its heading.
+std::string MeaningOf(const std::string& axis, const Problem& problem) {
+  if (axis == "batch") return BatchMeaning(problem);
+  if (axis == "isa") return fmt::format(", a cap on the instruction set ({})", kIsaCaveat);
+  const std::optional<Recut> recut = RecutFor(axis, problem);
+  if (!recut) return "";
+  const std::vector<Operand> outputs = OperationOf(problem).Results(problem);
+  return ": " + recut->meaning +
+         (outputs.size() > 1 ? fmt::format(". Only {} is compared", outputs.front().name) : "");
+}
+
 class Varying : public Inquiry {
  public:
   Varying(const Problem& problem, const std::vector<Axis>& axes, const Job& job)
@@ -52,8 +64,9 @@ class Varying : public Inquiry {
   void AfterTiming(const Case& chosen, ProblemRun& run, Row& row) override {
     if (!sweeper_)
       sweeper_.emplace(problem_, run.inputs().tensors, run.judge().answers(), axes_, job_);
+    const Case checked{chosen.name, chosen.backend, row.variant};  // With arithmetic as measured.
     row.parts.update(
-        InvarianceKeys(sweeper_->Run(chosen, row.verdict.faults), row.verdict.distinct > 1));
+        InvarianceKeys(sweeper_->Run(checked, row.verdict.faults), row.verdict.distinct > 1));
   }
 
  private:
@@ -70,8 +83,9 @@ class VaryStudy : public Study {
   void AddFlags(Flags& flags) override {
     flags.Repeated("--vary", given_, "AXIS[:VALUES],...",
                    "Do the bits change with batch (the rows, images or M; not --batch), "
-                   "threads, offset, workspace, layout, sm_count, "
-                   "streams, process or 'env:NAME=A|B'?");
+                   "n, count, bias, decode, padding, neighbours, threads, isa, offset, workspace, "
+                   "layout, sm_count, streams, process or 'env:NAME=A|B'? Alone, all that apply");
+    flags.Imply("--vary", "all");
   }
 
   void Prepare(const Flags& flags, ProblemFlags& problems) override {
@@ -103,8 +117,8 @@ class VaryStudy : public Study {
         });
       };
       if (std::ranges::any_of(plans, applies)) continue;
-      context["idle_axes"][axis.name] = WhatAxisNeeds(axis.kind);
-      refusal += fmt::format("\n  {} needs {}", axis.name, WhatAxisNeeds(axis.kind));
+      if (!axis.implied) context["idle_axes"][axis.name] = WhatAxisNeeds(axis);
+      refusal += fmt::format("\n  {} needs {}", axis.name, WhatAxisNeeds(axis));
       ++idle;
     }
     if (idle == axes_.size()) throw CannotTell(refusal);
@@ -127,8 +141,11 @@ class VaryStudy : public Study {
 
   std::string Text(const Json& problem, const std::vector<Row>& rows,
                    bool all_rows) const override {
-    return axes_.empty() ? ""
-                         : InvarianceText(BatchMeaning(Named(problem["name"])), rows, all_rows);
+    if (axes_.empty()) return "";
+    const auto meaning = [&](const std::string& axis) {
+      return MeaningOf(axis, Named(problem["name"]));
+    };
+    return InvarianceText(meaning, rows, all_rows);
   }
 
   std::string Untested(const Json& entry) const override {

@@ -5,6 +5,7 @@
 #include "reference/error/diagnosis.h"
 #include "reference/error/metrics.h"
 #include "reference/operation.h"
+#include "reference/ops/gemm/gemm_anatomy.h"
 #include "reference/ops/gemm/gemm_name.h"
 #include "reference/ops/gemm/gemm_probes.h"
 #include "reference/ops/gemm/gemm_reference.h"
@@ -18,32 +19,6 @@ void ValidateLeading(std::string_view name, const Gemm::Stored& matrix) {
   if (matrix.leading >= matrix.columns && matrix.leading <= INT_MAX) return;
   throw UsageError(fmt::format("{} is {}, but must be from {} (the length of a stored row) to {}",
                                name, matrix.leading, matrix.columns, INT_MAX));
-}
-
-Problem WithRows(Problem problem, int64_t m) {
-  Gemm& gemm = std::get<Gemm>(problem.op);
-  if (gemm.trans_a && gemm.lda != 0) gemm.lda += m - gemm.m;  // The same padding.
-  gemm.m = m;
-  return problem;
-}
-
-std::vector<std::pair<std::string, Problem>> LayoutsOf(const Problem& problem) {
-  std::vector<std::pair<std::string, Problem>> layouts;
-  const auto add = [&](const std::string& name) -> Gemm& {
-    Gemm& gemm = std::get<Gemm>(layouts.emplace_back(name, problem).second.op);
-    gemm.lda = gemm.ldb = gemm.ldc = 0;
-    return gemm;
-  };
-  for (const std::string name : {"nn", "nt", "tn", "tt"}) {
-    Gemm& gemm = add(name);
-    gemm.trans_a = name[0] == 't';
-    gemm.trans_b = name[1] == 't';
-  }
-  Gemm& padded = add("padded");
-  padded.lda = padded.A().columns + 1;
-  padded.ldb = padded.B().columns + 1;
-  padded.ldc = padded.n + 1;
-  return layouts;
 }
 
 std::vector<SuiteEntry> GemmEntries(Suite suite) {
@@ -225,17 +200,7 @@ class GemmOperation : public SumOfProductsOperation {
   }
 
   std::optional<Anatomy> Dissect(const Problem& problem) const override {
-    const Gemm& gemm = std::get<Gemm>(problem.op);
-    const int rows = gemm.batch > 1 ? 1 : 0;
-    Anatomy anatomy{.operands = {{.batch = rows, .sum = rows + 1}, {.sum = rows}},
-                    .sum_length = gemm.k,
-                    .output_batch_axis = rows,
-                    .usual_largest_batch = 64,
-                    .with_batch = [problem](int64_t m) { return WithRows(problem, m); },
-                    .layouts = LayoutsOf(problem)};
-    if (gemm.bias) anatomy.operands.emplace_back();
-    if (gemm.beta != 0) anatomy.operands.push_back({.batch = rows});
-    return anatomy;
+    return GemmAnatomy(problem);
   }
 };
 

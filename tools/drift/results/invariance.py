@@ -8,7 +8,10 @@ from drift import text
 from drift.results.document import Json
 from drift.results.entry import Entry
 
-AXES = ("batch", "threads", "offset", "workspace", "layout", "sm_count", "streams", "process")
+AXES = (
+    *("batch", "n", "count", "bias", "decode", "padding", "neighbours", "threads", "isa"),
+    *("offset", "workspace", "layout", "sm_count", "streams", "process"),
+)
 MOST_GROUPS = 6
 MOST_RANGES = 8
 

@@ -1,0 +1,123 @@
+#include "bench/studies/vary/recutter.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "bench/base/pulse.h"
+#include "bench/plan/plan.h"
+
+namespace drift {
+namespace {
+
+constexpr double kMostKeptBytes = 1 << 30;
+
+// Visits the rows that a tensor of `part` shares with its namesake in the other problem: where each
+// starts in the two, in logical order, and its length.
+void ForEachSharedRun(const Overlap& part, const Operand& tensor, const Layout& other,
+                      const std::function<void(int64_t own, int64_t other, int64_t size)>& visit) {
+  const size_t rank = std::max(tensor.layout.shape.size(), other.shape.size());
+  const auto ranked = [&](std::vector<int64_t> numbers, int64_t missing) {
+    numbers.insert(numbers.begin(), rank - std::min(rank, numbers.size()), missing);
+    return std::vector(numbers.end() - static_cast<int64_t>(rank), numbers.end());
+  };
+  const auto given = part.shifts.find(tensor.name);
+  const auto shift = ranked(given == part.shifts.end() ? std::vector<int64_t>() : given->second, 0);
+  const auto own_shape = ranked(tensor.layout.shape, 1);
+  const auto other_shape = ranked(other.shape, 1);
+  const std::function<void(size_t, int64_t, int64_t)> descend = [&](size_t axis, int64_t own,
+                                                                    int64_t there) {
+    const int64_t first = std::max<int64_t>(0, -shift[axis]);
+    const int64_t end = std::min(own_shape[axis], other_shape[axis] - shift[axis]);
+    own *= own_shape[axis];
+    there = there * other_shape[axis] + shift[axis];
+    for (int64_t at = first; at < end; ++at) {
+      if (axis + 1 == rank) return visit(own + at, there + at, end - at);
+      descend(axis + 1, own + at, there + at);
+    }
+  };
+  descend(0, 0, 0);
+}
+
+Inputs InputsOfPart(const Overlap& part, const Problem& whole, const Inputs& inputs) {
+  const Operation& operation = OperationOf(whole);
+  const std::vector<Operand> sources = operation.Operands(whole);
+  Problem filler = part.problem;
+  filler.input = InputKind::kNormal;
+  filler.seed = ~whole.seed;
+  Inputs made;
+  std::vector<double> run;
+  for (const Operand& operand : operation.Operands(part.problem)) {
+    Tensor& tensor = made.emplace_back(operand.dtype, operand.layout);
+    const auto source = std::ranges::find(sources, operand.name, &Operand::name);
+    if (source == sources.end()) {
+      tensor.Fill([](int64_t, int64_t, std::span<double> values) { std::ranges::fill(values, 0); });
+      continue;
+    }
+    int64_t shared = 0;
+    ForEachSharedRun(part, operand, source->layout,
+                     [&](int64_t, int64_t, int64_t size) { shared += size; });
+    if (shared < operand.layout.Elements()) operation.Generate(filler, operand.name, tensor);
+    ForEachSharedRun(part, operand, source->layout, [&](int64_t own, int64_t other, int64_t size) {
+      run.resize(size);
+      inputs[source - sources.begin()].Read(other, run);
+      tensor.Write(own, run);
+    });
+  }
+  Pulse::Beat();
+  return made;
+}
+
+}  // namespace
+
+Recutter::Recutter(const Overlap& subject, const Problem& problem, const Inputs& own,
+                   const Job& job)
+    : job_(job),
+      stimuli_(MakeStimuli(subject.problem, InputsOfPart(subject, problem, own))),
+      answer_(stimuli_.problem, stimuli_.sets.front(), job.run.reference_gflop * 1e9) {}
+
+const std::vector<Stimuli>& Recutter::StimuliOfCalls(const Point& point) {
+  if (kept_.contains(point.value)) return kept_.at(point.value);
+  if (kept_bytes_ > kMostKeptBytes) {
+    kept_.clear();
+    kept_bytes_ = 0;
+  }
+  std::vector<Stimuli>& all = kept_[point.value];
+  for (const Overlap& call : point.calls) {
+    Stimuli& cut = all.emplace_back(Stimuli{call.problem, stimuli_.names, {}});
+    for (const Inputs& inputs : stimuli_.sets) {
+      cut.sets.push_back(InputsOfPart(call, stimuli_.problem, inputs));
+      kept_bytes_ += InputBytes(call.problem);
+    }
+  }
+  return all;
+}
+
+Observation Recutter::Run(const Backend& backend, const std::string& variant, const Point& point,
+                          const OutputSink& sink) {
+  const Operation& operation = OperationOf(stimuli_.problem);
+  const Layout whole = operation.OutputLayout(stimuli_.problem);
+  std::vector outputs(stimuli_.sets.size(), std::vector<double>(whole.Elements(), NAN));
+  Observation all;
+  const std::vector<Stimuli>& stimuli = StimuliOfCalls(point);
+  for (size_t i = 0; i < point.calls.size(); ++i) {
+    const Overlap& call = point.calls[i];
+    const Operand result = operation.Results(call.problem).front();
+    const OutputSink place = [&](size_t set, std::span<double> values, const Observation&) {
+      ForEachSharedRun(call, result, whole, [&](int64_t own, int64_t other, int64_t size) {
+        std::ranges::copy(values.subspan(own, size), outputs[set].begin() + other);
+      });
+    };
+    const Observation seen =
+        Trials(stimuli[i], job_).Run(backend, variant, {{}, call.problem}, place);
+    if (!seen.not_run.empty()) return seen;
+    if (i == 0) all = seen;
+    if (seen.chosen != all.chosen) all.arithmetic.reset();
+    all.workspace_bytes = std::max(all.workspace_bytes, seen.workspace_bytes);
+    all.declared_to_vary |= seen.declared_to_vary;
+    all.wrote_outside |= seen.wrote_outside;
+  }
+  for (size_t set = 0; set < outputs.size(); ++set) sink(set, outputs[set], all);
+  return all;
+}
+
+}  // namespace drift
