@@ -5,7 +5,7 @@
 # jaxlib must be built on the same Abseil, so their versions move together.
 test_python_packages=(python=3.12 pytorch-cpu=2.10.0 jax=0.10.2 'jaxlib=0.10.2=cpu*'
   transformers=5.17.0 jsonschema=4.26.0 matplotlib-base=3.11.2 numpy=2.5.4 pytest=9.1.1
-  python-fastjsonschema=2.22.2 tomli pandas=3.0.6)
+  python-fastjsonschema=2.22.2 tomli pandas=3.0.6 pip scikit-build-core=1.1.1)
 
 # Installs it, and adds it to route_options.
 use_test_python() {

@@ -5,7 +5,7 @@ import os
 import shutil
 import subprocess
 import sys
-import tarfile
+import zipfile
 from pathlib import Path
 
 import pytest
@@ -65,25 +65,37 @@ def compile_library(path, source, *flags):
 
 
 def test_each_fault_of_a_package_is_named(machine):
-    tree = machine.folder / "tree"
+    (machine.folder / "bin/python3").unlink()
+    (machine.folder / "bin/python3").symlink_to(sys.executable)
+    tree = machine.folder / "wheel/drift/native"
     libraries = tree / "lib/drift_bench"
-    libraries.mkdir(parents=True)
-    (tree / "bin").mkdir()
-    for name in ("drift", "drift_bench"):
-        (tree / "bin" / name).write_text("#!/bin/sh\n")
-        (tree / "bin" / name).chmod(0o755)
-    shutil.copy(ROOT / "tools/survey", tree / "bin")
+    commands = machine.folder / "wheel/drift_bench-0.data/scripts"
+    record = machine.folder / "wheel/drift_bench-0.dist-info"
+    for folder in (libraries, commands, record, tree / "bin"):
+        folder.mkdir(parents=True)
+    (record / "METADATA").write_text("Metadata-Version: 2.1\nName: drift-bench\nVersion: 0\n")
+    (record / "WHEEL").write_text("Wheel-Version: 1.0\nRoot-Is-Purelib: false\n")
+    (record / "RECORD").touch()
+    for name in ("drift", "drift_bench", "drift_survey"):
+        (commands / name).write_text("#!/bin/sh\n")
+        (commands / name).chmod(0o755)
+    for folder, name in ((tree / "bin", "survey"), (commands, "drift_survey")):
+        shutil.copy(ROOT / "tools/survey", folder / name)
     for name in ("12", "12_cudnn8", "12_cudnn9", "13", "13_cudnn9"):
         (libraries / f"libdrift_cuda{name}.so").touch()
+    for name in ("", "_cuda12", "_cuda13"):
+        (libraries / f"libdrift_portable_c{name}.so").touch()
 
     def check(status):
-        with tarfile.open(machine.folder / "package.tar", "w") as tarball:
-            tarball.add(tree, "drift_bench")
+        name = "drift_bench-0-py3-none-any.whl"
+        with zipfile.ZipFile(machine.folder / name, "w") as wheel:
+            for file in (machine.folder / "wheel").rglob("*"):
+                wheel.write(file, file.relative_to(machine.folder / "wheel"))
         script = machine.checkout / "tools/check-package"
-        return machine.run(script, "package.tar", "/home/builder", status=status)
+        return machine.run(script, name, "/home/builder", status=status)
 
     assert "and runs" in check(0)
-    (tree / "bin/survey").write_text("#!/bin/sh\n")
+    (commands / "drift_survey").write_text("#!/bin/sh\n")
     assert "survey did not say that it had no GPU" in check(1)
     (tree / "bin/survey").unlink()
 
@@ -93,12 +105,12 @@ def test_each_fault_of_a_package_is_named(machine):
     compile_library(libraries / "libx.so", "void F(); void G() { F(); }", newer, "-Wl,-rpath,/opt")
     (libraries / "libdrift_cuda13.so").rename(libraries / "libcudart.so.13")
     (libraries / "libdrift_stand_in.so").write_text("built in /home/builder/drift_bench")
-    (tree / "bin/drift_bench").write_text("#!/bin/sh\nexit 3\n")
-    with open(machine.folder / "tree/padding", "wb") as padding:
-        padding.truncate(50_000_000)
+    (commands / "drift_bench").write_text("#!/bin/sh\nexit 3\n")
+    with open(record / "padding", "wb") as padding:
+        padding.truncate(100_000_000)
     said = check(1)
     for fault in (
-        "the limit is 50000000",
+        "the limit is 100000000",
         "libx.so needs glibc 2.29",
         "libx.so needs libnewer.so",
         "libx.so looks for libraries in /opt",
