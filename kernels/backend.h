@@ -92,6 +92,9 @@ class Backend {
   // Its variants show how kernels are written, and are in no library that a program could call.
   virtual bool is_teaching() const { return false; }
 
+  // It is what the user's own programs call, such as PyTorch, and manages streams and workspaces.
+  virtual bool is_framework() const { return false; }
+
   virtual bool HeedsSmCount() const { return false; }
 
   // For a GPU: what a program would do first, and then the remedies if that can change the bits.
@@ -127,6 +130,11 @@ struct BackendOptions {
   std::string libraries = {};  // Where NVIDIA's libraries must come from; empty for anywhere.
   bool use_gpu = true;
   std::vector<std::string> recipes = {};  // The GPU kernels to model, instead of the usual ones.
+  bool threads_given = false;  // Otherwise the last count is "all", which a library may differ on.
+  // The user's interpreter. If empty, python3 serves the back ends that are asked for by name.
+  std::string python = {};
+  bool backends_named = true;
+  std::vector<std::string> kernels = {};  // The user's own, as --kernel names them.
 };
 
 }  // namespace drift

@@ -49,6 +49,8 @@ class Device {
   virtual std::optional<int64_t> UsedBytes() const { return std::nullopt; }
   // On a GPU, what opening it took, if that is known.
   virtual std::optional<int64_t> ContextBytes() const { return std::nullopt; }
+  // The id of the process that does the host's share of the work; 0 for this one.
+  virtual int WorkingProcess() const { return 0; }
 
   virtual Buffer Allocate(size_t bytes) = 0;
   virtual void Fill(std::byte* target, std::byte value, size_t bytes) = 0;
@@ -56,6 +58,9 @@ class Device {
   virtual void Upload(std::byte* target, std::span<const std::byte> source) = 0;
   virtual void Download(std::span<std::byte> target, const std::byte* source) = 0;
   virtual void Synchronize() = 0;
+
+  // On a GPU, the cudaStream_t that work goes to.
+  virtual void* NativeStream() const { return nullptr; }
 
   // Calls `queue` for each of `count` streams, with that stream as the one that work goes to. They
   // run side by side, after all that was queued before and ahead of all that is queued later.

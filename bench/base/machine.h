@@ -1,6 +1,6 @@
 #pragma once
 
-#include "bench/base/json.h"
+#include "kernels/json.h"
 
 namespace drift {
 

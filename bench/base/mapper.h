@@ -4,7 +4,7 @@
 #include <stdexcept>
 #include <vector>
 
-#include "bench/base/json.h"
+#include "kernels/json.h"
 
 namespace drift {
 

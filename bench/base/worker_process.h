@@ -1,13 +1,8 @@
 #pragma once
 
-#include <sys/types.h>
+#include <filesystem>
 
-#include <memory>
-#include <string>
-#include <vector>
-
-#include "bench/base/channel.h"
-#include "kernels/circumstances.h"
+#include "kernels/child_process.h"
 
 namespace drift {
 
@@ -15,25 +10,13 @@ namespace drift {
 // arguments follow.
 inline constexpr std::string_view kWorkerFlag = "--internal_worker";
 
-// This program, started afresh as a worker. It is killed if it is still running on destruction.
-class WorkerProcess {
+// This program, started afresh as a worker.
+class WorkerProcess : public ChildProcess {
  public:
   explicit WorkerProcess(std::vector<std::string> arguments,
-                         const std::optional<Variable>& variable = std::nullopt);
-  WorkerProcess(const WorkerProcess&) = delete;
-  WorkerProcess& operator=(const WorkerProcess&) = delete;
-  ~WorkerProcess();
-
-  Channel& channel() { return *channel_; }
-
-  void Kill() const;
-
-  // Waits for the end, and describes it unless it was a clean exit.
-  std::string Wait();
-
- private:
-  pid_t pid_ = 0;
-  std::unique_ptr<Channel> channel_;
+                         const std::vector<Variable>& variables = {})
+      : ChildProcess({std::filesystem::read_symlink("/proc/self/exe"), std::string(kWorkerFlag)},
+                     std::move(arguments), variables) {}
 };
 
 }  // namespace drift

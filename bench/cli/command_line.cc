@@ -116,6 +116,8 @@ class Parser {
                 "The GPU to use, or none; default: GPU 0 if it is usable");
     flags_.Text("--libs", job_.selection.backend_options.libraries, "DIR",
                 "Take NVIDIA's libraries from this toolkit or Python environment");
+    flags_.Text("--python", job_.selection.backend_options.python, "FILE|none",
+                "Measure the PyTorch, JAX and NumPy of this interpreter");
     flags_.List("--threads", given_.threads, "CPU thread counts; default: 1 and all");
     flags_.List("--recipe", job_.selection.backend_options.recipes,
                 "GPU kernels to model, such as v100 or a100/splitk:4/reduce:output");

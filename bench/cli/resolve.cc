@@ -14,6 +14,7 @@
 #include "bench/import/named_suites.h"
 #include "bench/import/tables/table.h"
 #include "kernels/backend_list.h"
+#include "kernels/own_kernel.h"
 #include "reference/cpu/threads.h"
 #include "reference/tensor/files/tensor_file.h"
 #include "reference/usage_error.h"
@@ -167,6 +168,9 @@ class Resolver {
     std::vector<std::string> known = KnownBackends();
     selection_.backends_named = !selection_.backends.empty();
     if (!selection_.backends_named) selection_.backends = known;
+    if (!selection_.backend_options.kernels.empty() && selection_.rerun_variant.empty() &&
+        std::ranges::count(selection_.backends, kOwnBackend) == 0)
+      selection_.backends.emplace_back(kOwnBackend);
     for (const std::string& name : selection_.backends) {
       if (std::ranges::count(known, name) +
               std::ranges::count(command_.studies, name, &Study::OwnBackend) >
@@ -175,6 +179,7 @@ class Resolver {
       throw UsageError(
           fmt::format("--backend: '{}' is not one of {}", name, fmt::join(known, ", ")));
     }
+    ResolvePython();
     if (given_.device == "cpu") {
       selection_.backend_options.use_gpu = false;
       for (const BackendName& backend : BackendNames()) {
@@ -197,9 +202,22 @@ class Resolver {
     }
   }
 
+  void ResolvePython() {
+    BackendOptions& options = selection_.backend_options;
+    options.backends_named = selection_.backends_named;
+    const char* installed_in = std::getenv("DRIFT_PYTHON");
+    if (options.python.empty() && installed_in != nullptr) options.python = installed_in;
+    if (options.python == "none") options.python.clear();
+    for (const BackendName& backend : BackendNames()) {
+      if (backend.in_python && options.python.empty() && !selection_.backends_named)
+        std::erase(selection_.backends, backend.name);
+    }
+  }
+
   void ResolveThreads() {
     const size_t named = selection_.rerun_variant.rfind("threads:");
     if (named != std::string::npos) given_.threads = {selection_.rerun_variant.substr(named + 8)};
+    selection_.backend_options.threads_given = !given_.threads.empty();
     if (given_.threads.empty()) given_.threads = {"1", std::to_string(DefaultThreads())};
     std::vector<int>& counts = selection_.backend_options.threads;
     for (const std::string& text : given_.threads) {

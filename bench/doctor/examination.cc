@@ -67,6 +67,7 @@ class Examination {
       for (const fs::path& file : LoadedFiles(prefix)) Say("Also loaded", FileText(file));
     }
     OpenCpuBackends();
+    OpenFrameworks();
     DescribeVariables();
     Conclude(plugins.device());
   }
@@ -167,7 +168,7 @@ class Examination {
     const Device* device = plugins.device();
     std::vector<std::unique_ptr<Backend>> open;
     for (const BackendName& backend : BackendNames()) {
-      if (!backend.on_gpu) continue;
+      if (!backend.on_gpu || backend.in_python) continue;
       Send("step", "opening " + backend.name);
       try {
         const double before = device != nullptr ? device->AvailableBytes() : 0;
@@ -175,6 +176,7 @@ class Examination {
         if (!backend.on_cpu)
           Say(fmt::format("  {} handle", backend.name),
               BytesText(std::max(0.0, before - open.back()->device().AvailableBytes())));
+        own_libraries_.merge(open.back()->Libraries());
         on_gpu_.push_back(backend.name);
       } catch (const Unavailable& error) {
         Send("problem", error.what());
@@ -190,7 +192,9 @@ class Examination {
 
   void OpenCpuBackends() {
     std::vector<std::string> names;
-    for (const BackendName& backend : BackendNames()) names.push_back(backend.name);
+    for (const BackendName& backend : BackendNames()) {
+      if (!backend.in_python) names.push_back(backend.name);
+    }
     BackendOptions options = selection_.backend_options;
     options.use_gpu = false;
     const Backends backends =
@@ -207,6 +211,53 @@ class Examination {
     }
     for (const auto& [name, reason] : backends.unavailable)
       Send("note", fmt::format("no {}: {}", name, reason));
+    own_libraries_.merge(libraries);
+  }
+
+  void OpenFrameworks() {
+    std::vector<std::string> names;
+    for (const BackendName& backend : BackendNames()) {
+      if (backend.in_python && std::ranges::count(selection_.backends, backend.name) > 0)
+        names.push_back(backend.name);
+    }
+    const std::string& python = selection_.backend_options.python;
+    Say("Python", names.empty()
+                      ? "not examined; --python=FILE names the one that has your framework"
+                  : python.empty() ? "python3"
+                                   : python);
+    const Backends backends = OpenBackends(names, selection_.backend_options,
+                                           [&](const std::string& step) { Send("step", step); });
+    for (const auto& backend : backends.available) {
+      (backend->device().is_host() ? on_cpu_ : frameworks_on_gpu_).emplace_back(backend->name());
+      if (backend->device().is_host()) DescribeFramework(*backend);
+    }
+    for (const auto& [name, reason] : backends.unavailable)
+      Send(backends.failed.contains(name) ? "problem" : "note",
+           fmt::format("no {}: {}", name, reason));
+    if (!frameworks_on_gpu_.empty())
+      Say("  on the GPU", fmt::format("{}", fmt::join(frameworks_on_gpu_, ", ")));
+  }
+
+  // Its libraries' keys are its own name, and then those of ours.
+  void DescribeFramework(const Backend& framework) const {
+    const std::string prefix = fmt::format("{}_", framework.name());
+    std::vector<std::string> different;
+    for (const auto& [key, fact] : framework.Libraries()) {
+      const bool is_part = key.starts_with(prefix);
+      const std::string name = key.substr(is_part ? prefix.size() : 0);
+      const auto own = own_libraries_.find(name);
+      std::string text = std::get<std::string>(fact);
+      if (own != own_libraries_.end() ? own->second != fact : name == "mkl")
+        different.push_back(fmt::format("{} {}", name, text));
+      if (own != own_libraries_.end())
+        text += own->second == fact ? ", as ours"
+                                    : ", and ours is " + std::get<std::string>(own->second);
+      Say((is_part ? "    " : "  ") + name, text);
+    }
+    if (different.empty()) return;
+    Send("note", fmt::format("{0} loads {1}, which drift_bench's own rows do not; read the {0} "
+                             "rows for what your program gets",
+                             framework.name(), fmt::join(different, " and ")));
   }
 
   void DescribeVariables() const {
@@ -226,6 +277,9 @@ class Examination {
   void Conclude(const Device* device) const {
     std::string verdict =
         fmt::format("No GPU can be used. These run on the CPU: {}.", fmt::join(on_cpu_, ", "));
+    if (!frameworks_on_gpu_.empty())
+      verdict =
+          fmt::format("Only these start on the GPU: {}.", fmt::join(frameworks_on_gpu_, ", "));
     if (!on_gpu_.empty()) {
       verdict = fmt::format(
           "These start on the {}{}: {}.{} --selftest checks their results.",
@@ -244,7 +298,8 @@ class Examination {
   const Selection& selection_;
   const Channel& channel_;
   Nvml nvml_;
-  std::vector<std::string> on_gpu_, on_cpu_, missing_;
+  std::vector<std::string> on_gpu_, on_cpu_, missing_, frameworks_on_gpu_;
+  Facts own_libraries_;
   bool expects_gpu_ = false;
   bool lacks_code_ = false;  // For this GPU, in a CUDA that starts all the same.
 };

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "bench/base/channel.h"
 #include "bench/plan/selection.h"
+#include "kernels/channel.h"
 
 namespace drift {
 

@@ -41,12 +41,17 @@ void AddWithWorkspace(const std::string& logged, std::vector<Variant>& variants)
 
 }  // namespace
 
+bool IsPlainCpuCall(const std::string& logged) {
+  return (logged.starts_with("mkl/") || logged.starts_with("onednn/")) &&
+         !Contains(logged, "/fpmath:");
+}
+
 bool IsLoggedVariant(const std::string& variant, const std::string& logged) {
   Words parts = SplitAt(variant, '/');
   // In cuDNN's legacy API, the math type and the GPU decide these two.
   const bool legacy = parts[0] == "legacy";
   std::erase_if(parts, [&](std::string_view part) {
-    return part.starts_with("threads:") || part == "reorder" ||
+    return part.starts_with("threads:") || part == "reorder" || part == "cuda" ||
            (legacy && (part == "tf32" || part == "fast_f16"));
   });
   return parts == SplitAt(logged, '/');

@@ -16,4 +16,7 @@ bool IsLoggedVariant(const std::string& variant, const std::string& logged);
 std::string IncludeLoggedVariant(std::string logged, Listing& listing,
                                  const std::function<Listing(const std::string&)>& list_named);
 
+// Whether a logged backend/variant is a CPU library's, in the mode that it has unasked.
+bool IsPlainCpuCall(const std::string& logged);
+
 }  // namespace drift

@@ -7,8 +7,8 @@
 #include <fstream>
 #include <system_error>
 
-#include "bench/base/json.h"
 #include "bench/import/tables/table.h"
+#include "kernels/json.h"
 #include "reference/usage_error.h"
 
 namespace drift {

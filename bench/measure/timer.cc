@@ -24,6 +24,8 @@ constexpr double kSecondsToSettle = 0.02;
 // takes some microseconds on an idle machine too, so a very short timing must wait for longer.
 constexpr double kMostWaiting = 0.2;
 constexpr double kLeastWaitingSeconds = 1e-3;
+// The CPU time of another process that does the work. As a counter, it gets its aggregates.
+constexpr const char* kOtherCpuSeconds = "other_cpu_seconds";
 
 Spread SpreadOf(std::vector<double> samples, int64_t calls_per_sample) {
   std::ranges::sort(samples);
@@ -84,6 +86,8 @@ class Body {
     const double calls = timing.is_fraction ? 1 : static_cast<double>(calls_made_[entry]);
     timing.cpu_seconds /= calls;
     for (const auto& [name, counter] : run.counters) timing.counters[name] = counter.value / calls;
+    if (const auto other = timing.counters.extract(kOtherCpuSeconds))
+      timing.cpu_seconds = other.mapped();
     if (!repetition) timing.disturbed = std::ranges::any_of(job_.timings, &Timing::disturbed);
     job_.timings.push_back(timing);
   }
@@ -141,7 +145,8 @@ class Body {
       return has_spread &&
              (seconds >= job_.min_seconds || (job_.may_settle && HasSettled(samples, seconds)));
     };
-    const double waited_before = SecondsWithoutCpu();
+    const int process = job_.device->WorkingProcess();
+    const CpuUse before = CpuUseOf(process);
     while (state.KeepRunning()) {
       while (samples.empty() || !has_enough()) {
         const int64_t calls = std::min(batch, most - timed);
@@ -164,8 +169,11 @@ class Body {
     calls_made_.push_back(made);
     Timing& entry = entries_.emplace_back();
     entry.iterations = timed;
+    const CpuUse after = CpuUseOf(process);
+    if (process != 0)
+      state.counters[kOtherCpuSeconds] = after.main_thread_seconds - before.main_thread_seconds;
     entry.disturbed =
-        job_.device->is_host() && SecondsWithoutCpu() - waited_before >
+        job_.device->is_host() && after.waiting_seconds - before.waiting_seconds >
                                       std::max(kMostWaiting * seconds, kLeastWaitingSeconds);
     entry.spread = SpreadOf(std::move(samples), batch);
     entry.conditions = sampler_.CollectConditions();

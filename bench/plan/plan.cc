@@ -184,6 +184,15 @@ class Planner {
     const auto usage = set_.usage.find(NameOf(problem));
     const std::string name = usage == set_.usage.end() ? "" : usage->second.MostCalled().variant;
     const std::string prefix = fmt::format("{}/", backend.name());
+    // A CPU library's log comes from the copy that the program's framework loads, and not ours.
+    const std::string library = name.substr(0, name.find('/'));
+    for (const auto& open : backends_.available) {
+      if (!open->is_framework() || !open->device().is_host() ||
+          !open->Computes(OperationOf(problem)) || !IsPlainCpuCall(name) ||
+          !open->Libraries().contains(fmt::format("{}_{}", open->name(), library)))
+        continue;
+      return open.get() == &backend ? "default" : "";
+    }
     return name.starts_with(prefix) ? name.substr(prefix.size()) : "";
   }
 

@@ -41,7 +41,8 @@ void DescribeBackends(const Backends& backends, Json& context) {
   context["gpu"] = nullptr;
   for (const auto& backend : backends.available) {
     libraries.merge(backend->Libraries());
-    if (!backend->device().is_host()) context["gpu"] = ToJson(backend->device().Describe());
+    if (!backend->device().is_host() && context["gpu"].is_null())
+      context["gpu"] = ToJson(backend->device().Describe());
   }
   const std::string why = backends.why_no_gpu.empty() ? "no GPU back end was asked for"
                                                       : WithoutFolders(backends.why_no_gpu);

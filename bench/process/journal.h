@@ -3,7 +3,7 @@
 #include <optional>
 #include <string>
 
-#include "bench/base/json.h"
+#include "kernels/json.h"
 
 namespace drift {
 

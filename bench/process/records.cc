@@ -99,6 +99,10 @@ std::string RerunCommand(const Row& row, const Command& command) {
   if (selection.backend_options.gpu_index != 0)
     text += fmt::format(" --device={}", selection.backend_options.gpu_index);
   if (!selection.backend_options.libraries.empty()) text += " --libs=DIR";
+  if (row.is_framework && std::ranges::any_of(arguments, [](const std::string& argument) {
+        return argument.starts_with("--python");
+      }))
+    text += " --python=FILE";
   for (const auto& [name, path] : set.files)
     text += fmt::format(" {}={}", FileFlag(name), Quoted(WithoutFolder(path)));
   for (const auto& study : command.studies) text += study->RerunFlags(row);

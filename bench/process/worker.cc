@@ -10,13 +10,13 @@
 #include <csignal>
 #include <set>
 
-#include "bench/base/channel.h"
 #include "bench/base/exit_status.h"
 #include "bench/base/pulse.h"
 #include "bench/doctor/examination.h"
 #include "bench/plan/budget.h"
 #include "bench/process/context.h"
 #include "bench/process/records.h"
+#include "kernels/channel.h"
 #include "reference/usage_error.h"
 
 namespace drift {

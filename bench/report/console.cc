@@ -14,6 +14,7 @@
 #include "bench/report/table.h"
 #include "bench/report/trade_offs.h"
 #include "bench/report/usage.h"
+#include "kernels/backend_list.h"
 #include "reference/units.h"
 
 namespace drift {
@@ -170,6 +171,20 @@ void DropIdleModels(const std::vector<Row>& rows, std::vector<Line>& lines) {
   });
 }
 
+// Unless the user chose the back ends.
+std::string FrameworkText(const Json& context) {
+  const Json& chosen = context["flags"]["backends"];
+  for (const BackendName& backend : BackendNames()) {
+    // NumPy, which has no GPU half, is installed nearly everywhere and may not be the user's.
+    const bool measured = backend.on_gpu && context["libraries"].contains(backend.name);
+    if (backend.in_python ? measured : std::ranges::count(chosen, Json(backend.name)) == 0)
+      return "";
+  }
+  return "\n" + Wrapped(
+                    "Your framework was not measured: PyTorch and JAX bring their own libraries, "
+                    "and give other bits. --python=FILE names the interpreter that has one.");
+}
+
 }  // namespace
 
 std::string HeaderText(const Json& context, const OutputStyle& style) {
@@ -256,6 +271,7 @@ std::string FooterText(const Results& results, const OutputStyle& style, const S
   std::string text = AnswerText(summary.Lines(), Json(), studies);
   if (!text.empty()) text.insert(0, "\nThe problems together:\n");
   const Json& context = results.context();
+  text += FrameworkText(context);
   const int64_t unclear = results.Count(Status::kUnclear);
   text += fmt::format("\nVariants: {} ok, {} wrong, {} failed{}.{}{}\n", results.Count(Status::kOk),
                       results.Count(Status::kWrong), results.Count(Status::kFailed),

@@ -74,6 +74,9 @@ bool IsDefault(const Row& row) { return row.in_use || row.variant.is_default; }
 const Row* Subject(Field field) {
   field = Preferring(Preferring(field, &Row::in_use), IsDefault);
   if (field.empty()) return nullptr;
+  // What the user's program gets is its framework's default, and not that of a library of ours.
+  if (const Field own = Where(field, &Row::is_framework); !own.empty() && IsDefault(*own.front()))
+    field = Where(own, [&](const Row& row) { return row.backend == own.front()->backend; });
   // One that promises the same bits everywhere is a choice, and not what a program gets unasked.
   if (IsDefault(*field.front()))
     field = Preferring(field, [](const Row& row) { return row.variant.same_bits.empty(); });
@@ -174,13 +177,33 @@ std::string RepeatLine(const Row& row, const Field& field, const std::vector<Row
                         IsSlower(cure, &row) || IsSlower(&row, cure) ? "" : " (within the noise)"));
 }
 
+// About the default if it stalled, and otherwise about the first row that did.
+std::optional<std::string> StallLine(const std::vector<Row>& rows) {
+  Field stalled;
+  const Row* sound = nullptr;
+  for (const Row& row : rows) {
+    if (row.status == Status::kOk && row.verdict.stall) stalled.push_back(&row);
+    if (row.Contends() && !row.verdict.stall && (sound == nullptr || row.Error() < sound->Error()))
+      sound = &row;
+  }
+  if (stalled.empty()) return std::nullopt;
+  const Row& row = *Preferring(stalled, IsDefault).front();
+  return fmt::format(
+      "In {}{}, {}.{}", row.Name(),
+      stalled.size() > 1 ? fmt::format(" (one of {})", stalled.size()) : "",
+      StallText(row.verdict.stall.value_or(Stall())),
+      sound == nullptr ? "" : fmt::format(" {} has {}.", sound->Name(), ErrorPhrase(*sound)));
+}
+
 }  // namespace
 
 std::vector<std::string> Summarise(const Json& problem, const std::vector<Row>& rows) {
   const Field field = Contenders(rows);
   if (const Row* row = Subject(field)) {
-    return {DefaultLine(*row, field, BrokenDefault(rows)), ErrorLine(problem, *row, field),
-            RepeatLine(*row, field, rows)};
+    std::vector lines{DefaultLine(*row, field, BrokenDefault(rows)),
+                      ErrorLine(problem, *row, field), RepeatLine(*row, field, rows)};
+    if (const std::optional<std::string> stall = StallLine(rows)) lines.push_back(*stall);
+    return lines;
   }
   const bool tried = std::ranges::any_of(
       rows, [](const Row& row) { return !row.is_reference && row.source != Source::kModelled; });

@@ -36,6 +36,7 @@ struct Row {
   bool is_observed = false;  // The user's own output, whose source is none of those.
   bool is_reference = false;
   bool is_teaching = false;
+  bool is_framework = false;
   bool in_use = false;
 
   Status status = Status::kOk;

@@ -7,6 +7,7 @@ namespace drift {
 
 void Map(Mapper& map, Pick& pick);
 void Map(Mapper& map, DeviceMemory& memory);
+void Map(Mapper& map, Stall& stall);
 void Map(Mapper& map, OutputVerdict& output);
 void Map(Mapper& map, Conditions& conditions);
 
@@ -88,6 +89,7 @@ void MapVerdict(Mapper& map, Row& row) {
     map("input_bits_visible", verdict.visible_bits);
     map("sample", verdict.sample);
   });
+  map.If(verdict.stall.has_value(), "stall", verdict.stall);
   Json outputs = Json::object();
   for (const OutputVerdict& output : verdict.outputs) outputs[output.name] = Mapper::Encode(output);
   if (map.If(outputs.size() > 1, "outputs", outputs) && map.reading()) {
@@ -121,6 +123,7 @@ void MapShared(Mapper& map, Row& row) {
   map("is_default", variant.is_default);
   map("is_reference", row.is_reference);
   map.IfSet("teaching", row.is_teaching);
+  map.IfSet("framework", row.is_framework);
   map.IfSet("in_use", row.in_use);
   map("device_memory", row.memory);
   map("workspace_bytes", variant.workspace_bytes);
@@ -202,6 +205,13 @@ void Map(Mapper& map, Pick& pick) {
 void Map(Mapper& map, DeviceMemory& memory) {
   map("variant_bytes", memory.variant_bytes);
   map("peak_bytes", memory.peak_bytes);
+}
+
+void Map(Mapper& map, Stall& stall) {
+  map("format", stall.format);
+  map("terms", stall.terms);
+  map("value", stall.value);
+  map("answer", stall.answer);
 }
 
 void Map(Mapper& map, OutputVerdict& output) {

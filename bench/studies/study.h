@@ -5,12 +5,12 @@
 #include <string>
 #include <vector>
 
-#include "bench/base/channel.h"
 #include "bench/base/exit_status.h"
 #include "bench/base/flags.h"
 #include "bench/measure/problem_run.h"
 #include "bench/row/phrases.h"
 #include "bench/row/results.h"
+#include "kernels/channel.h"
 
 namespace drift {
 

@@ -286,6 +286,7 @@ Route RouteOf(const Backend& either) {
 }
 
 std::unique_ptr<Backend> MakeTrainingBackend(const Backend& products) {
+  if (products.is_framework()) return nullptr;  // Messages to Python would be most of its time.
   const Route route = RouteOf(products);
   return route.gemm || route.conv ? std::make_unique<TrainingBackend>(products) : nullptr;
 }

@@ -46,6 +46,10 @@ std::vector<Problem> ConvProblems() {
       conv.c = conv.k = 16;
     }
   }
+  for (int round = 0; round < 6; ++round) {
+    problems.push_back(RandomConv(random, static_cast<Conv::Pass>(round % 3),
+                                  kAllDTypes[1 + round / 2], round < 3 ? 1 : 3));
+  }
   return problems;
 }
 
@@ -76,6 +80,7 @@ std::vector<Problem> SelftestProblems() {
 std::vector<BackendName> Halves() {
   std::vector<BackendName> halves;
   for (const BackendName& backend : BackendNames()) {
+    if (backend.in_python) continue;  // The tests of the program have an interpreter for these.
     if (backend.on_gpu) halves.push_back({backend.name, true, false});
     if (backend.on_cpu) halves.push_back({backend.name, false, true});
   }

@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include "bench/base/json.h"
+#include "kernels/json.h"
 #include "kernels/replay/learn/explanation.h"
 #include "kernels/replay/replay_backend.h"
 

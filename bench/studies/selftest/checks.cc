@@ -136,6 +136,7 @@ std::string WhyGpuIsUntested(const Json& context, const Checkup& checkup) {
   const Json& unavailable = context["unavailable_backends"];
   for (const BackendName& backend : BackendNames()) {
     const std::string label = backend.GpuLabel();
+    if (backend.in_python) continue;
     if (!checkup.expects_gpu || !backend.on_gpu || !unavailable.contains(label)) continue;
     return fmt::format("this machine has a GPU, and {} could not be tested: {}", label,
                        unavailable[label].get<std::string>());

@@ -32,7 +32,7 @@ class SelftestStudy : public Study {
     Json faults = Json::object();
     for (const auto& backend : backends.available) {
       const std::string device = backend->device().is_host() ? "cpu" : "gpu";
-      if (faults.contains(device)) continue;
+      if (faults.contains(device) || backend->is_framework()) continue;
       try {
         announce("checking the timer of the " + device);
         faults[device] = CheckTimer(backend->device());

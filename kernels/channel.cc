@@ -1,4 +1,4 @@
-#include "bench/base/channel.h"
+#include "kernels/channel.h"
 
 #include <poll.h>
 #include <sys/socket.h>

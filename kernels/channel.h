@@ -3,11 +3,11 @@
 #include <optional>
 #include <string>
 
-#include "bench/base/json.h"
+#include "kernels/json.h"
 
 namespace drift {
 
-// One end of the socket between the supervisor and its worker. Each message is a line of JSON.
+// One end of the socket between a process and its child. Each message is a line of JSON.
 class Channel {
  public:
   // Takes over the descriptor.

@@ -1,0 +1,1 @@
+"""The frameworks' side of their back ends. It runs in the user's interpreter."""
