@@ -3,14 +3,13 @@ add_library(drift_portable STATIC
   cpu/attention.cc
   cpu/convolution.cc
   cpu/gemm.cc
-  cpu/operand.cc
   cpu/portable.cc
-  cpu/product.cc
   cpu/rows.cc
   cpu/scatter.cc
   cpu/schedule.cc
   cpu/scratch.cc
   cpu/sight.cc
+  cpu/signal.cc
   cpu/worker.cc)
 add_library(drift::portable ALIAS drift_portable)
 target_include_directories(drift_portable PUBLIC

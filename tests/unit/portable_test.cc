@@ -111,8 +111,9 @@ Convolution RandomConvolution(int round, std::mt19937& random) {
         1, result.dilation * (result.filter - 1) - 2 * result.pad + Between(random, 1, 12));
     return result;
   };
-  const int64_t groups = Between(random, 1, 3);
-  const int64_t most_channels = round % 4 == 0 ? 20 : 4;
+  const bool depthwise = round % 7 == 0;
+  const int64_t groups = Between(random, 1, depthwise ? 80 : 3);
+  const int64_t most_channels = depthwise ? 1 : round % 4 == 0 ? 20 : 4;
   return {static_cast<Pass>(round % 3),
           Between(random, 1, 3),
           groups * Between(random, 1, most_channels),
@@ -154,6 +155,16 @@ TEST(Portable, ConvolutionsHaveTheStatedBits) {
     CheckConvolution({Pass::kDataGradient, 2, 3, 470, 1, small, small, channels_last}, random);
     CheckConvolution({Pass::kWeightGradient, 6, 4, 3, 1, large, large, channels_last}, random);
     CheckConvolution({Pass::kWeightGradient, 3, 4, 18, 1, {27}, {27}, channels_last}, random);
+    // Strides across chains and segments, several panels, a 1x1 filter that is a GEMM, and a filter
+    // longer than a segment.
+    const Convolution::Axis strided{5, 3, 1, 2};
+    for (const Pass pass : {Pass::kForward, Pass::kDataGradient, Pass::kWeightGradient}) {
+      CheckConvolution({pass, 1, 3, 250, 1, strided, strided, channels_last}, random);
+      CheckConvolution({pass, 1, 70, 70, 1, strided, {3, 1, 0, 2}, channels_last}, random);
+      CheckConvolution({pass, 2, 7, 9, 1, {13}, {11}, channels_last}, random);
+      CheckConvolution({pass, 1, 2, 2, 2, {}, {2200, 2150, 0, 3}, channels_last}, random);
+      CheckConvolution({pass, 4, 3, 3, 3, large, large, channels_last}, random);
+    }
   }
 }
 
@@ -357,13 +368,9 @@ TEST(Portable, ScratchMemoryIsBoundedAtAnySize) {
     Machine machine = MachineFor({1 + round % 7, static_cast<Isa>(round % 3)});
     machine.block_floats = int64_t{1} << Between(random, 15, 18);
     const auto matrix = [&] {
-      const bool stores_lines = random() % 2 == 0;
-      return Matrix(nullptr, AnyType(random), 0, stores_lines ? size() : 1,
-                    {stores_lines ? 1 : size()});
+      return Matrix{nullptr, AnyType(random), 0, size(), random() % 2 == 0};
     };
-    const Matrix a = matrix();
-    const Matrix b = matrix();
-    const Product product{1, size(), size(), size(), &a, &b, {}};
+    const Product product{{1, size(), size(), size()}, matrix(), matrix(), {}, 0};
     const int64_t floats =
         Worker::ScratchFloats(product, ScheduleFor(product, machine), *machine.kernels);
     // The manual's 16 MiB also covers segments that wait to be added, and rounding up to huge

@@ -67,21 +67,24 @@ struct Target {
   bool bias_follows_rows;
 };
 
-// A convolution's signal, seen as a matrix with a row for each tap (channel, r, s) and a column for
-// each pixel (image, row, column) of the result.
-struct Unfolding {
-  struct Axis {
-    int64_t pixels, taps, pad, stride, dilation;
-    int64_t size,
-        step;  // Of the signal: its extent, and the elements from one position to the next.
-  };
+// Where a line lies in A and in the sums, or a term in A and in a panel of B.
+struct Offsets {
+  int64_t a, other;
+};
 
-  const void* data;
-  Type type;
-  int64_t elements;  // In the whole tensor.
-  int64_t image_step, channel_step;
-  Axis height, width;
-  bool backward;  // The signal is dy, and the pixels are those of dx.
+// A Block whose A has each element at its line's offset plus its term's. Its chains may be of any
+// length, even 0, and there is at least one.
+struct Gathering {
+  const float* a;
+  Panels b;
+  const Offsets* lines;
+  int64_t line_count;
+  const Offsets* terms;
+  const int64_t* chain_ends;
+  int64_t chains, columns;
+  float* sums;
+  bool resumes;
+  bool lane_wise;  // Each column of a single panel has its own A, one element after the last's.
 };
 
 struct Span {
@@ -145,13 +148,11 @@ struct Kernels {
                int64_t panel_stride);
   // Widens, and makes each column a row.
   void (*transpose)(const StoredRows& from, int64_t rows, int64_t columns, Buffer to);
-  // Gives `to` a row for each tap, laid out as by `copy`. Channel 0 starts at element `origin`.
-  void (*unfold)(const Unfolding& signal, int64_t origin, Span taps, Span pixels, Buffer to,
-                 int64_t panel_stride);
 
   // For at most tile_rows rows.
   void (*multiply)(const Block& block, const Panels& b, const Lookahead& output,
                    const Lookahead& next_b);
+  void (*gather)(const Gathering& job, const Lookahead& output);
   // For a few rows and whole vectors of columns: these read B once, where it lies. It is stored
   // with a row for each term, or for each column. `chains` is as large as the block's sums.
   void (*stream_terms)(const Block& block, const StoredRows& b, Buffer chains);

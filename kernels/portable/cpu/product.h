@@ -2,30 +2,21 @@
 
 #include "kernels/portable/cpu/operand.h"
 
-// What a GEMM and every convolution pass come down to.
 namespace drift::portable {
 
-struct Output {
-  void* data;
-  Type type;
-  int64_t item_stride;
-  Stepping rows, columns;
-  float alpha = 1;
-  float beta = 0;
-  const void* bias = nullptr;
-  bool bias_follows_rows = false;
+struct Shape {
+  int64_t items, rows, columns, terms;
 };
 
-struct Product {
-  int64_t items, rows, columns, terms;
-  const Operand* a;
-  const Operand* b;
-  Output output;
+struct Product : Shape {
+  Matrix a, b;
+  Target output;
+  int64_t output_item_stride;
 
   // Multiplication commutes, so this has the same bits.
   Product Transposed() const {
-    Product other{items, columns, rows, terms, b, a, output};
-    std::swap(other.output.rows, other.output.columns);
+    Product other{{items, columns, rows, terms}, b, a, output, output_item_stride};
+    std::swap(other.output.row_stride, other.output.column_stride);
     other.output.bias_follows_rows = !output.bias_follows_rows;
     return other;
   }
@@ -43,8 +34,6 @@ struct Machine {
 };
 
 Machine MachineFor(const Options& options);
-
-void Compute(const Product& product, const Machine& machine);
 
 // The public functions, on arguments that have been checked.
 void MultiplyOn(const Gemm& gemm, const Machine& machine);

@@ -24,6 +24,14 @@ inline constexpr int64_t kThinRows = 16;
 // From this many on, reading B takes little of the time.
 inline constexpr int64_t kManyRows = 256;
 
+struct JobLimits {
+  int64_t rows, columns;
+  int64_t a_cost;  // Of getting an element of A ready, in multiply-adds.
+};
+
+// Sets the threads and the jobs, and fits block_columns to those.
+void CutIntoJobs(const Shape& shape, const Machine& machine, JobLimits limits, Schedule& schedule);
+
 Schedule ScheduleFor(const Product& product, const Machine& machine);
 
 }  // namespace drift::portable

@@ -5,28 +5,34 @@
 namespace drift::portable {
 namespace {
 
-// The part of `whole` that starts `done` into it.
-Span Next(Span whole, int64_t done, int64_t most) {
-  return {whole.first + done, std::min(most, whole.count - done)};
-}
-
-Lookahead AreaOf(const Matrix* matrix, const Part& part) {
-  if (matrix == nullptr || part.lines.count <= 0 || part.terms.count <= 0) return {};
-  const StoredRows from = matrix->From(part.item, part.lines.first, part.terms.first);
-  const int64_t size = SizeOf(from.type);
-  const bool lines = matrix->stores_lines();
-  return {static_cast<const char*>(from.data), from.pitch * size,
+Lookahead AreaOf(const Matrix& matrix, const Part& part) {
+  if (part.lines.count <= 0 || part.terms.count <= 0) return {};
+  const int64_t size = SizeOf(matrix.type);
+  const bool lines = matrix.stores_lines;
+  return {static_cast<const char*>(matrix.From(part).data), matrix.pitch * size,
           (lines ? part.terms : part.lines).count * size, (lines ? part.lines : part.terms).count};
 }
 
+Target TargetOf(const Product& product, const Job& job) {
+  Target target = product.output;
+  const int64_t size = SizeOf(target.type);
+  const int64_t offset = job.item * product.output_item_stride +
+                         job.rows.first * target.row_stride +
+                         job.columns.first * target.column_stride;
+  target.data = static_cast<char*>(target.data) + offset * size;
+  if (target.bias != nullptr)
+    target.bias = static_cast<const char*>(target.bias) +
+                  (target.bias_follows_rows ? job.rows : job.columns).first * size;
+  return target;
+}
+
 // Nothing, unless the output's rows are contiguous.
-Lookahead AreaOf(const Output& output, const Job& job) {
-  if (output.columns.stride != 1 || output.columns.piece != 0 || output.rows.piece != 0) return {};
-  const int64_t size = SizeOf(output.type);
-  const int64_t offset =
-      job.item * output.item_stride + job.rows.first * output.rows.stride + job.columns.first;
-  return {static_cast<const char*>(output.data) + offset * size, output.rows.stride * size,
-          job.columns.count * size, job.rows.count};
+Lookahead AreaOf(const Product& product, const Job& job) {
+  const Target target = TargetOf(product, job);
+  if (target.column_stride != 1) return {};
+  const int64_t size = SizeOf(target.type);
+  return {static_cast<const char*>(target.data), target.row_stride * size, job.columns.count * size,
+          job.rows.count};
 }
 
 // One of `shares` runs of its rows.
@@ -72,10 +78,10 @@ Worker::Worker(const Product& product, const Schedule& schedule, const Kernels& 
 
 Rows Worker::RowsOfA(const Part& part) const {
   if (schedule_.packs_a) {
-    product_.a->PackRows(kernels_, part, {scratch_, layout_.a_pitch});
+    product_.a.PackRows(kernels_, part, {scratch_, layout_.a_pitch});
     return {scratch_, layout_.a_pitch};
   }
-  const StoredRows from = product_.a->plain()->From(part.item, part.lines.first, part.terms.first);
+  const StoredRows from = product_.a.From(part);
   return {static_cast<const float*>(from.data), from.pitch};
 }
 
@@ -84,20 +90,19 @@ Panels Worker::PanelsOfB(const Part& part) const {
     const Buffer to{scratch_ + layout_.b, layout_.b_pitch};
     // The spare row keeps the panels out of each other's cache sets.
     const int64_t panel_stride = (part.terms.count + 1) * to.pitch;
-    product_.b->PackPanels(kernels_, part, to, panel_stride);
+    product_.b.PackPanels(kernels_, part, to, panel_stride);
     return {to.data, to.pitch, panel_stride};
   }
-  const StoredRows from = product_.b->plain()->From(part.item, part.lines.first, part.terms.first);
+  const StoredRows from = product_.b.From(part);
   return {static_cast<const float*>(from.data), from.pitch, kernels_.panel_columns};
 }
 
 void Worker::Stream(Block block, const Part& part) const {
-  const Matrix& b = *product_.b->plain();
+  const Matrix& b = product_.b;
   const int64_t ragged = block.columns % kernels_.lanes;
   block.columns -= ragged;
-  (b.stores_lines() ? kernels_.stream_columns : kernels_.stream_terms)(
-      block, b.From(part.item, part.lines.first, part.terms.first),
-      {scratch_ + layout_.chains, layout_.sums_pitch});
+  (b.stores_lines ? kernels_.stream_columns : kernels_.stream_terms)(
+      block, b.From(part), {scratch_ + layout_.chains, layout_.sums_pitch});
   if (ragged == 0) return;
 
   const Panels panel = PanelsOfB({part.item, Next(part.lines, block.columns, ragged), part.terms});
@@ -144,17 +149,16 @@ void Worker::Sum(const Job& job, int64_t segment, Buffer sums, bool reuses_sums,
               ? Part{job.item, Next(job.columns, next_column, schedule_.block_columns), terms}
               : Part{job.item, Next(job.columns, 0, schedule_.block_columns),
                      Next(all_terms, terms.first + terms.count, schedule_.block_terms)};
-      const Lookahead next_b =
-          AreaOf(job.rows.count < kManyRows ? product_.b->plain() : nullptr, next);
+      const Lookahead next_b = job.rows.count < kManyRows ? AreaOf(product_.b, next) : Lookahead{};
       for (int64_t strip = 0, row = 0; strip < strips; ++strip, row += block.rows) {
         block.rows = lower + (strip < higher_strips ? 1 : 0);
         block.a.data = a.data + row * a.pitch;
         block.sums.data = sums.data + (reuses_sums ? 0 : row * sums.pitch + column);
-        kernels_.multiply(block, b,
-                          writes ? AreaOf(product_.output,
-                                          {job.item, Next(job.rows, row, block.rows), part.lines})
-                                 : Lookahead{},
-                          ShareOf(next_b, strip, strips));
+        kernels_.multiply(
+            block, b,
+            writes ? AreaOf(product_, {job.item, Next(job.rows, row, block.rows), part.lines})
+                   : Lookahead{},
+            ShareOf(next_b, strip, strips));
         if (last) done(row, column, block);
       }
     }
@@ -195,23 +199,7 @@ void Worker::Complete(const Job& job) const {
 }
 
 void Worker::Finish(const Job& job, Rows totals) const {
-  const Output& output = product_.output;
-  const int64_t size = SizeOf(output.type);
-  output.rows.ForEachRun(job.rows, [&](int64_t rows_done, int64_t rows) {
-    output.columns.ForEachRun(job.columns, [&](int64_t columns_done, int64_t columns) {
-      const int64_t row = job.rows.first + rows_done;
-      const int64_t column = job.columns.first + columns_done;
-      const int64_t offset =
-          job.item * output.item_stride + output.rows.At(row) + output.columns.At(column);
-      const auto* bias = static_cast<const char*>(output.bias);
-      if (bias != nullptr) bias += (output.bias_follows_rows ? row : column) * size;
-      kernels_.finish({totals.data + rows_done * totals.pitch + columns_done, totals.pitch}, rows,
-                      columns,
-                      {static_cast<char*>(output.data) + offset * size, output.rows.stride,
-                       output.columns.stride, output.type, output.alpha, output.beta, bias,
-                       output.bias_follows_rows});
-    });
-  });
+  kernels_.finish(totals, job.rows.count, job.columns.count, TargetOf(product_, job));
 }
 
 }  // namespace drift::portable

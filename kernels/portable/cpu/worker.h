@@ -1,16 +1,10 @@
 #pragma once
 
-#include "kernels/portable/cpu/schedule.h"
+#include "kernels/portable/cpu/share.h"
 
 namespace drift::portable {
 
-// A rectangle of one item's output.
-struct Job {
-  int64_t item;
-  Span rows, columns;
-};
-
-// Does one thread's jobs.
+// Does one thread's jobs of a GEMM.
 class Worker {
  public:
   // How much scratch memory one needs.
@@ -19,13 +13,8 @@ class Worker {
 
   Worker(const Product& product, const Schedule& schedule, const Kernels& kernels, float* scratch);
 
-  // Sums all segments, and writes the output.
   void Complete(const Job& job) const;
-
-  // Leaves one segment's sums in `sums`.
   void SumSegment(const Job& job, int64_t segment, Buffer sums) const;
-
-  // Writes the output.
   void Finish(const Job& job, Rows totals) const;
 
  private:

@@ -68,9 +68,38 @@ void FinishAs(Rows totals, int64_t rows, int64_t columns, const Target target) {
   }
 }
 
+// For an output that stores columns, and takes the totals as they are.
+template <Type kType>
+void FinishTransposed(const Rows totals, int64_t rows, int64_t columns, const Target target) {
+  for (int64_t column = 0; column < columns; column += kLanes) {
+    for (int64_t row = 0; row < rows; row += kLanes) {
+      const float* from = totals.data + row * totals.pitch + column;
+      auto* to = static_cast<Element<kType>*>(target.data) + column * target.column_stride + row;
+      const auto write = [&](int64_t height, int64_t width) __attribute__((always_inline)) {
+        Vector square[kLanes];
+#pragma GCC unroll 16
+        for (int i = 0; i < kLanes; ++i, from += totals.pitch) {
+          Obscure(from);
+          square[i] = i < height ? WithCanonicalNans(Load(from)) : Zero();
+        }
+        Transpose(square);
+#pragma GCC unroll 16
+        for (int i = 0; i < kLanes; ++i, to += target.column_stride) {
+          Obscure(to);
+          if (i < width) StoreFirst<kType>(square[i], to, height);
+        }
+      };
+      row + kLanes <= rows ? write(kLanes, columns - column) : write(rows - row, columns - column);
+    }
+  }
+}
+
 inline void Finish(Rows totals, int64_t rows, int64_t columns, const Target& target) {
   WithType(target.type, [&]<Type kType>() {
     if (target.column_stride == 1) return FinishAs<kType, true>(totals, rows, columns, target);
+    if (target.row_stride == 1 && rows > 2 && target.alpha == 1 && target.beta == 0 &&
+        target.bias == nullptr)
+      return FinishTransposed<kType>(totals, rows, columns, target);
     FinishAs<kType, false>(totals, rows, columns, target);
   });
 }

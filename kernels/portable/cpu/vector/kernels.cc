@@ -3,13 +3,13 @@
 #include "kernels/portable/cpu/kernels.h"
 
 #include "kernels/portable/cpu/vector/finish.h"
+#include "kernels/portable/cpu/vector/gather.h"
 #include "kernels/portable/cpu/vector/mix.h"
 #include "kernels/portable/cpu/vector/pack.h"
 #include "kernels/portable/cpu/vector/rows.h"
 #include "kernels/portable/cpu/vector/scores.h"
 #include "kernels/portable/cpu/vector/stream.h"
 #include "kernels/portable/cpu/vector/tile.h"
-#include "kernels/portable/cpu/vector/unfold.h"
 
 namespace drift::portable::DRIFT_ISA_NAMESPACE {
 
@@ -18,8 +18,9 @@ constinit const Kernels kKernels{.lanes = kLanes,
                                  .panel_columns = kPanelColumns,
                                  .copy = CopyRows,
                                  .transpose = TransposeRows,
-                                 .unfold = Unfold,
+
                                  .multiply = MultiplyStrip,
+                                 .gather = Gather,
                                  .stream_terms = StreamTerms,
                                  .stream_columns = StreamColumns,
                                  .add = AddRows,

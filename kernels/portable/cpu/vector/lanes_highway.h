@@ -132,15 +132,6 @@ HWY_INLINE float Fold(Vector values, const Combine& combine) {
   return hn::GetLane(combine(values, hn::Shuffle2301(values)));
 }
 
-// Lane i becomes values[indices[i]].
-HWY_INLINE Vector Permute(Vector values, const int32_t* indices) {
-  return hn::TableLookupLanes(values, hn::SetTableIndices(kFloats, indices));
-}
-
-// Each word of `keep` is all ones or all zeros.
-HWY_INLINE Vector Keep(Vector values, Vector keep) { return hn::And(values, keep); }
-HWY_INLINE Vector Merge(Vector first, Vector second) { return hn::Or(first, second); }
-
 // The even or the odd 128-bit blocks of `low`, then those of `high`.
 template <bool kOdd>
 HWY_INLINE Vector AlternateBlocks(Vector low, Vector high) {

@@ -126,13 +126,6 @@ template <typename Combine>
   return combine(values, _mm_shuffle_ps(values, values, 1))[0];
 }
 
-inline Vector Permute(Vector values, const int32_t* indices) {
-  return Vector{values[indices[0]], values[indices[1]], values[indices[2]], values[indices[3]]};
-}
-
-inline Vector Keep(Vector values, Vector keep) { return _mm_and_ps(values, keep); }
-inline Vector Merge(Vector first, Vector second) { return _mm_or_ps(first, second); }
-
 inline void Transpose(Vector (&rows)[kLanes]) {
   _MM_TRANSPOSE4_PS(rows[0], rows[1], rows[2], rows[3]);
 }

@@ -60,8 +60,8 @@ template <Type kType, int kRows, int kVectors>
 }
 
 template <int kRows, int kVectors>
-void MultiplyTile(const Block& block, const float* b, int64_t b_pitch, float* sums,
-                  Fetcher& fetcher) {
+[[gnu::noinline]] void MultiplyTile(const Block& block, const float* b, int64_t b_pitch,
+                                    float* sums, Fetcher& fetcher) {
   constexpr int64_t kTermsPerFetch = 4;
   const float* a = block.a.data;
   const int64_t a_pitch = block.a.pitch;
@@ -105,27 +105,38 @@ void MultiplyTile(const Block& block, const float* b, int64_t b_pitch, float* su
   }
 }
 
-using TileFunction = void (*)(const Block&, const float*, int64_t, float*, Fetcher&);
-
-template <int kRows = kTileRows, int kVectors = kTileVectors>
-TileFunction TileFor(int64_t rows, int64_t columns) {
-  if constexpr (kRows > 1) {
-    if (rows < kRows) return TileFor<kRows - 1, kVectors>(rows, columns);
+// Calls function.operator()<rows, vectors>() for the largest tile that is needed.
+template <int kRows = kTileRows, int kVectors = kTileVectors, typename Function>
+[[gnu::always_inline]] inline void WithTile(int64_t rows, int64_t columns,
+                                            const Function& function) {
+  if constexpr (kRows > 1 && kVectors == kTileVectors) {
+    if (rows < kRows) return WithTile<kRows - 1, kVectors>(rows, columns, function);
   }
   if constexpr (kVectors > 1) {
     if (columns <= int64_t{kVectors - 1} * kLanes)
-      return TileFor<kRows, kVectors - 1>(rows, columns);
+      return WithTile<kRows, kVectors - 1>(rows, columns, function);
   }
-  return MultiplyTile<kRows, kVectors>;
+  function.template operator()<kRows, kVectors>();
 }
+
+// Of nearly equal height, since a low one cannot keep the multipliers busy.
+struct Strips {
+  explicit Strips(int64_t rows)
+      : count((rows + kTileRows - 1) / kTileRows), lower(rows / count), higher(rows % count) {}
+
+  int64_t Height(int64_t strip) const { return lower + (strip < higher ? 1 : 0); }
+
+  int64_t count, lower, higher;
+};
 
 inline void MultiplyStrip(const Block& block, const Panels& b, const Lookahead& output,
                           const Lookahead& next_b) {
   Fetcher fetcher(output, next_b);
   for (int64_t column = 0; column < block.columns; column += kPanelColumns) {
-    TileFor(block.rows, block.columns - column)(block,
-                                                b.data + column / kPanelColumns * b.panel_stride,
-                                                b.pitch, block.sums.data + column, fetcher);
+    WithTile(block.rows, block.columns - column, [&]<int kRows, int kVectors>() {
+      MultiplyTile<kRows, kVectors>(block, b.data + column / kPanelColumns * b.panel_stride,
+                                    b.pitch, block.sums.data + column, fetcher);
+    });
   }
 }
 

@@ -1,0 +1,66 @@
+#pragma once
+
+#include "kernels/portable/cpu/vector/tile.h"
+
+// The main loop of a convolution: a tile whose lines and terms each lie where a table says.
+namespace drift::portable::DRIFT_ISA_NAMESPACE {
+
+template <bool kLaneWise, int kRows, int kVectors>
+void GatherTile(const Gathering& job, const Offsets* lines, const float* b, float* sums) {
+  const float* a[kRows];
+#pragma GCC unroll 6
+  for (int i = 0; i < kRows; ++i) {
+    a[i] = job.a + lines[i].a;
+    Obscure(a[i]);
+  }
+  const Offsets* term = job.terms;
+  for (int64_t chain = 0; chain < job.chains; ++chain) {
+    Vector chains[kRows][kVectors];
+    ClearTile(chains);
+#pragma GCC unroll 1
+    for (const Offsets* end = job.terms + job.chain_ends[chain]; term < end; ++term) {
+      const int64_t at = term->a;
+      const float* row = b + term->other;
+      Vector columns[kVectors];
+#pragma GCC unroll 4
+      for (int64_t j = 0; j < kVectors; ++j) columns[j] = Load(row + j * kLanes);
+#pragma GCC unroll 6
+      for (int i = 0; i < kRows; ++i) {
+        const Vector factor = Broadcast(a[i][at]);
+#pragma GCC unroll 4
+        for (int64_t j = 0; j < kVectors; ++j)
+          chains[i][j] =
+              MulAdd(kLaneWise ? Load(a[i] + at + j * kLanes) : factor, columns[j], chains[i][j]);
+      }
+      if (!kLaneWise && kVectors > 1) Prefetch(a[kRows - 1] + at, kLineBytes);
+    }
+    const bool resumes = job.resumes || chain > 0;
+#pragma GCC unroll 6
+    for (int i = 0; i < kRows; ++i) {
+      float* row = sums + lines[i].other;
+#pragma GCC unroll 4
+      for (int64_t j = 0; j < kVectors; ++j)
+        Store(Add(resumes ? Load(row + j * kLanes) : Zero(), chains[i][j]), row + j * kLanes);
+    }
+  }
+}
+
+inline void Gather(const Gathering& job, const Lookahead& output) {
+  Fetcher fetcher(output, {});
+  const Strips strips(job.line_count);
+  const Offsets* lines = job.lines;
+  for (int64_t strip = 0; strip < strips.count; lines += strips.Height(strip++)) {
+    for (int64_t column = 0; column < job.columns; column += kPanelColumns) {
+      WithTile(strips.Height(strip), job.columns - column, [&]<int kRows, int kVectors>() {
+        for (int i = 0; i < (kRows * kVectors * kLanes + 15) / 16; ++i) fetcher.Step();
+        (job.lane_wise ? GatherTile<true, kRows, kVectors>
+                       : GatherTile<false, kRows, kVectors>)(job, lines,
+                                                             job.b.data + column / kPanelColumns *
+                                                                              job.b.panel_stride,
+                                                             job.sums + column);
+      });
+    }
+  }
+}
+
+}  // namespace drift::portable::DRIFT_ISA_NAMESPACE
