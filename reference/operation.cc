@@ -37,6 +37,11 @@ LoadedInputs Operation::Load(const Problem& problem, const TensorFiles& files) c
   return inputs;
 }
 
+double Operation::ReferenceBytes(const Problem& problem) const {
+  const double outputs = OutputBytes(problem) / static_cast<double>(SizeOf(problem.out_dtype));
+  return 24 * std::min(outputs, Reference::kMaxOutputs);
+}
+
 Diagnosis Operation::Diagnose(const Problem& problem, const Inputs& /*inputs*/, Answer& answer,
                               const Tensor& observed, size_t output) const {
   const auto check = [&](const Arithmetic& arithmetic) {

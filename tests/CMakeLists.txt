@@ -27,6 +27,7 @@ add_executable(unit_tests
   unit/report_test.cc
   unit/row_test.cc
   unit/row_ops_test.cc
+  unit/scatter_test.cc
   unit/set_up_test.cc
   unit/sum_test.cc
   unit/tensor_test.cc
@@ -80,9 +81,12 @@ if(DRIFT_HAVE_CUDA)
 endif()
 
 if(DRIFT_HAVE_KERNELS)
-  add_executable(portable_cuda_test unit/portable_cuda_rows_test.cc unit/portable_cuda_test.cc)
+  add_executable(portable_cuda_test unit/portable_cuda_c_test.cc unit/portable_cuda_rows_test.cc unit/portable_cuda_test.cc)
   target_link_libraries(portable_cuda_test PRIVATE drift_options drift_portable_cuda GTest::gmock GTest::gtest_main)
   target_compile_options(portable_cuda_test PRIVATE -O1)
+  add_dependencies(portable_cuda_test drift_portable_c drift_portable_c_cuda)
+  target_compile_definitions(portable_cuda_test PRIVATE
+    DRIFT_CPU_LIBRARY="$<TARGET_FILE:drift_portable_c>" DRIFT_GPU_LIBRARY="$<TARGET_FILE:drift_portable_c_cuda>")
   add_test(NAME portable_cuda COMMAND ${PROJECT_BINARY_DIR}/on-stand-in v100 $<TARGET_FILE:portable_cuda_test>)
   set_tests_properties(portable_cuda PROPERTIES FAIL_REGULAR_EXPRESSION "stand-in: ")
 endif()

@@ -7,6 +7,7 @@
 #include <cmath>
 #include <set>
 
+#include "kernels/own_kernel.h"
 #include "reference/tensor/digest.h"
 
 namespace drift {
@@ -68,6 +69,7 @@ class Checker {
       const Outputs& outputs = Execute(runner_, workbench_.inputs());
       if (run == 0) {
         DescribeFirstRun(problem_, outputs, judge_, verdict_);
+        LookForStall(outputs.front());
         on_first_run(outputs, verdict_);
       }
       std::vector<std::string> digests;
@@ -92,7 +94,7 @@ class Checker {
     while (Transforms() && ToleranceOn(series.sum) >= 0.5 &&
            series.precision > kThinnestProbePrecision)
       series = operation_.ExactProbes(problem_, series.precision - 1);
-    if (series.count == 0) return;
+    if (series.count == 0 || !CanFollow(series)) return;
     const double tolerance = Transforms() ? ToleranceOn(series.sum) : 0;
     // That could not tell one integer from the next.
     if (tolerance >= 0.5) return RequireResemblance(series);
@@ -118,7 +120,7 @@ class Checker {
     const Arithmetic& declared = variant_.arithmetic;
     const int visible = std::min(FormatOf(problem_.dtype).precision, output_format_.precision);
     const ProbeSeries series = operation_.PrecisionProbes(problem_, visible);
-    if (series.count == 0) return;
+    if (series.count == 0 || !CanFollow(series)) return;
     int kept = visible;
     ForEachProbe(Workbench::ProbeKind::kPrecision, visible, series,
                  [&](const Tensor& output, const auto& probe) {
@@ -194,6 +196,25 @@ class Checker {
  private:
   bool Transforms() const { return variant_.arithmetic.transform != Transform::kNone; }
 
+  void LookForStall(const Tensor& output) {
+    if (!(verdict_.errors.max_scaled > Stall::kLeastShare) || Transforms()) return;
+    const Arithmetic& declared = variant_.arithmetic;
+    verdict_.stall =
+        FindStall(output, judge_.reference(), declared.partial_sums.value_or(declared.accumulator),
+                  judge_.answers().front().terms_of());
+  }
+
+  // Whether the variant is told every scalar that the probes change.
+  bool CanFollow(const ProbeSeries& series) {
+    const Facts own = operation_.Describe(problem_);
+    return std::ranges::all_of(operation_.Describe(series.problem), [&](const auto& fact) {
+      if (own.at(fact.first) == fact.second || Takes(variant_, fact.first)) return true;
+      const std::string note = fmt::format("not probed, as it has no parameter {}", fact.first);
+      if (std::ranges::count(verdict_.notes, note) == 0) verdict_.notes.push_back(note);
+      return false;
+    });
+  }
+
   // What is left when no bound is of use: an output that is not even near the answer is wrong.
   void RequireResemblance(ProbeSeries series) {
     series.count = 1;
@@ -241,7 +262,7 @@ class Checker {
         series.problem == problem_ ? nullptr : backend_.Prepare(series.problem, variant_);
     for (int64_t index = 0; index < series.count; ++index) {
       const Workbench::StagedProbe& probe = workbench_.StageProbe(kind, precision, series, index);
-      visit(Execute(own ? *own : runner_, probe.stage).front(), probe);
+      visit(Execute(own ? *own : runner_, probe.stage)[series.output], probe);
     }
   }
 

@@ -47,6 +47,10 @@ void HideValues(Verdict& verdict) {
   const auto blur = [](std::optional<double>& error) {
     if (error) error = std::strtod(fmt::format("{:.1e}", *error).c_str(), nullptr);
   };
+  if (verdict.stall) {
+    for (double* value : {&verdict.stall->value, &verdict.stall->answer})
+      *value = std::strtod(fmt::format("{:.2e}", *value).c_str(), nullptr);
+  }
   blur(verdict.errors.max_absolute);
   for (OutputVerdict& output : verdict.outputs) blur(output.errors.max_absolute);
 }
@@ -54,6 +58,7 @@ void HideValues(Verdict& verdict) {
 std::string Remarks(const Row& row) {
   std::vector<std::string> remarks =
       row.verdict.faults.empty() ? row.verdict.notes : row.verdict.faults;
+  if (row.verdict.stall) remarks.push_back(StallText(*row.verdict.stall));
   if (row.BreaksDeclaration())
     remarks.emplace_back("its library declares it repeatable, and it was not");
   if (!row.variant.note.empty()) remarks.push_back(row.variant.note);
@@ -106,6 +111,7 @@ Row ProblemRun::NewRow(const Case& chosen) const {
   row.source = backend.device().source();
   row.is_reference = backend.is_reference();
   row.is_teaching = backend.is_teaching();
+  row.is_framework = backend.is_framework();
   row.in_use = chosen.in_use;
   row.input_digest = inputs_.digest;
   row.input_files = input_files_;

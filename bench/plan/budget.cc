@@ -20,11 +20,10 @@ constexpr double kCpuGflopInSweep = 500;
 constexpr double kStandInGflop = 0.1;
 
 // The inputs, a probe being made, the output as fetched, two probes' expected outputs, and the
-// reference's three numbers per output.
+// reference.
 double HostBytes(const Problem& problem) {
-  const double outputs = OutputBytes(problem) / static_cast<double>(SizeOf(problem.out_dtype));
   return 2 * InputBytes(problem) + 3 * OutputBytes(problem) +
-         24 * std::min(outputs, Reference::kMaxOutputs);
+         OperationOf(problem).ReferenceBytes(problem);
 }
 
 // The inputs, two probes' inputs and the output.

@@ -27,6 +27,7 @@ std::string Caveat(const Row& row) {
   if (row.status != Status::kOk) return NameOf(row.status);
   std::vector<std::string> words;
   if (row.verdict.overflowed > 0) words.emplace_back("overflow");
+  if (row.verdict.stall) words.emplace_back("stops growing");
   if (row.BreaksDeclaration()) words.emplace_back("promised to repeat");
   if (row.Seconds() && !row.HasSoundTime()) words.emplace_back("spoiled by load");
   if (std::ranges::any_of(row.timings,

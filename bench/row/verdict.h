@@ -6,6 +6,7 @@
 
 #include "reference/error/limit.h"
 #include "reference/error/metrics.h"
+#include "reference/error/stall.h"
 
 namespace drift {
 
@@ -34,6 +35,7 @@ struct Verdict {
   std::optional<Limit> limit;  // The first output's. A training has none.
   bool beyond_limit = false;
   int64_t overflowed = 0;
+  std::optional<Stall> stall;  // Of the first output, in the first run.
 
   int64_t exact_probes = 0;
   double probe_coverage = 0;

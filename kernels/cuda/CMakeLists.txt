@@ -28,6 +28,7 @@ if(DRIFT_HAVE_KERNELS)
   drift_add_kernels(drift_cuda_plugin
     ../splitk/cuda/atomic_gemm.cu
     ../splitk/cuda/ordered_merge.cu
+    ../splitk/cuda/scatter.cu
     ../splitk/cuda/sums.cu)
   target_link_libraries(drift_cuda_plugin PRIVATE drift_portable_cuda)
 else()

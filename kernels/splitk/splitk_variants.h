@@ -22,7 +22,7 @@ constexpr int64_t SplitLength(int64_t k, int64_t parts) {
 inline std::string WhySplitkLacks(const Problem& problem) {
   const auto has = [](DType dtype) { return dtype != DType::kF64 && !IsFp8(dtype); };
   if (has(problem.dtype) && has(problem.out_dtype)) return "";
-  if (!std::holds_alternative<Sum>(problem.op)) return "it has f32, f16 and bf16 only";
+  if (std::holds_alternative<Gemm>(problem.op)) return "it has f32, f16 and bf16 only";
   if (problem.dtype == DType::kF64 && problem.out_dtype == DType::kF64) return "";
   return "it has f32, f16, bf16, and f64 to f64 only";
 }
@@ -90,9 +90,29 @@ inline Listing ListSplitkSum(const Problem& problem) {
   return listing;
 }
 
+// Settings: `method`. The accumulator is the declared one.
+inline Listing ListSplitkScatter(const Problem& problem) {
+  Listing listing;
+  for (const std::string method : {"atomic", "sorted"}) {
+    Variant variant{.name = method,
+                    .settings = {{"method", method}},
+                    .arithmetic = PlainArithmetic(problem.dtype),
+                    .declared_repeatable = method != "atomic"};
+    if (method != "atomic") variant.same_bits = variant.name;
+    listing.variants.push_back(variant);
+    if (SizeOf(problem.dtype) > 2 || problem.out_dtype != problem.dtype) continue;
+    variant.name += fmt::format("/acc_{}", NameOf(problem.dtype));
+    variant.arithmetic.accumulator = FormatOf(problem.dtype);
+    if (method != "atomic") variant.same_bits = variant.name;
+    listing.variants.push_back(variant);
+  }
+  return listing;
+}
+
 inline Listing ListSplitk(const Problem& problem, const Query& query) {
   if (const std::string reason = WhySplitkLacks(problem); !reason.empty())
     return {{}, {{"*", reason}}, {}};
+  if (std::holds_alternative<Scatter>(problem.op)) return ListSplitkScatter(problem);
   return std::holds_alternative<Sum>(problem.op) ? ListSplitkSum(problem)
                                                  : ListSplitkGemm(problem, query);
 }

@@ -20,6 +20,7 @@ class Answer {
 
   const Reference& reference() const { return reference_; }
   double max_flops() const { return max_flops_; }
+  const PartialSums::TermsOf& terms_of() const { return terms_of_; }
   PartialSums& partial_sums() { return partial_sums_; }
 
   // Outputs outside the sample whose error is far above the sample's, in rising order.

@@ -55,6 +55,8 @@ double Distribution::Draw(Random line, int64_t k) const {
       return Logit(line, k);
     case InputKind::kMasked:
       return IsMasked(line, k) ? -HUGE_VAL : 2 * Normal(line.At(k));
+    case InputKind::kSmall:
+      return line.At(k).Uniform() / 100;
     case InputKind::kUniform:
     case InputKind::kFile:  // Never drawn.
       break;

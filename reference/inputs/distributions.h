@@ -18,16 +18,18 @@ enum class InputKind {
   kFile,
   kShifted,
   kLogits,
-  kMasked
+  kMasked,
+  kSmall
 };
 
 inline constexpr std::array kGeneratedInputKinds{
-    InputKind::kUniform,  InputKind::kNormal,  InputKind::kWide,   InputKind::kCancel,
-    InputKind::kIntegers, InputKind::kShifted, InputKind::kLogits, InputKind::kMasked};
+    InputKind::kUniform, InputKind::kNormal,   InputKind::kWide,
+    InputKind::kCancel,  InputKind::kIntegers, InputKind::kShifted,
+    InputKind::kLogits,  InputKind::kMasked,   InputKind::kSmall};
 
 constexpr std::string_view NameOf(InputKind kind) {
   return std::array{"uniform", "normal",  "wide",   "cancel", "integers",
-                    "file",    "shifted", "logits", "masked"}[static_cast<size_t>(kind)];
+                    "file",    "shifted", "logits", "masked", "small"}[static_cast<size_t>(kind)];
 }
 
 // An operand's place in a sum of products. `cancel` and `integers` treat the two factors

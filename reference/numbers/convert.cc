@@ -61,6 +61,8 @@ void Convert(DType dtype, Arguments... arguments) {
       return Direction::template Run<Float8E4m3>(arguments...);
     case DType::kE5m2:
       return Direction::template Run<Float8E5m2>(arguments...);
+    case DType::kI32:
+      return Direction::template Run<Native<int32_t>>(arguments...);
   }
 }
 

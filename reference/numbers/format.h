@@ -33,19 +33,21 @@ inline constexpr Format kF16{"f16", 11, -14, 65504};
 inline constexpr Format kBf16{"bf16", 8, -126, 0x1.fep127};
 inline constexpr Format kE4m3{"e4m3", 4, -6, 448};
 inline constexpr Format kE5m2{"e5m2", 3, -14, 57344};
+inline constexpr Format kI32{"i32", 31, 30, 2147483647};
 
-// The formats that a tensor can be stored in.
-enum class DType { kF64, kF32, kF16, kBf16, kE4m3, kE5m2 };
+// The formats that a tensor can be stored in. Only indices are kI32.
+enum class DType { kF64, kF32, kF16, kBf16, kE4m3, kE5m2, kI32 };
 
+// Those that a problem can have.
 inline constexpr std::array kAllDTypes{DType::kF64,  DType::kF32,  DType::kF16,
                                        DType::kBf16, DType::kE4m3, DType::kE5m2};
 
 constexpr Format FormatOf(DType dtype) {
-  return std::array{kF64, kF32, kF16, kBf16, kE4m3, kE5m2}[static_cast<size_t>(dtype)];
+  return std::array{kF64, kF32, kF16, kBf16, kE4m3, kE5m2, kI32}[static_cast<size_t>(dtype)];
 }
 
 constexpr size_t SizeOf(DType dtype) {
-  return std::array<size_t, 6>{8, 4, 2, 2, 1, 1}[static_cast<size_t>(dtype)];
+  return std::array<size_t, 7>{8, 4, 2, 2, 1, 1, 4}[static_cast<size_t>(dtype)];
 }
 
 constexpr std::string_view NameOf(DType dtype) { return FormatOf(dtype).name; }

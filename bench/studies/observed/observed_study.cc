@@ -141,6 +141,7 @@ class Observing : public Inquiry {
       Diagnosis diagnosis = OperationOf(problem_).Diagnose(
           problem_, run.inputs().tensors, run.judge().answers()[i], outputs_[i], i);
       verdict.overflowed += diagnosis.overflowed;
+      if (i == 0) verdict.stall = diagnosis.stall;
       if (outputs_.size() > 1 && diagnosis.kind != Diagnosis::Kind::kRounding)
         diagnosis.explanation.insert(0, fmt::format("in {}, ", verdict.outputs[i].name));
       if (diagnosis.kind == worst.kind && worst.kind >= Diagnosis::Kind::kUnclear)

@@ -6,6 +6,7 @@
 #include "kernels/portable/cuda/job.h"
 #include "kernels/portable/portable_problem.h"
 #include "kernels/splitk/cuda/launch.h"
+#include "kernels/splitk/cuda/scatter.h"
 #include "kernels/splitk/splitk_variants.h"
 
 namespace drift {
@@ -42,7 +43,21 @@ splitk::Numbers NumbersOf(const Problem& problem) {
           sum.rows, sum.n};
 }
 
+splitk::Scattering ScatteringOf(const Problem& problem, const Variant& variant) {
+  const Scatter& scatter = std::get<Scatter>(problem.op);
+  const Type output = PortableType(problem.out_dtype).value();
+  return {scatter.n,
+          scatter.width,
+          scatter.into,
+          PortableType(problem.dtype).value(),
+          output,
+          variant.arithmetic.accumulator == kF32 ? Type::kF32 : output,
+          Setting(variant, "method") == "atomic"};
+}
+
 size_t WorkspaceBytes(const Problem& problem, const Variant& variant) {
+  if (std::holds_alternative<Scatter>(problem.op))
+    return ScatterWorkspaceBytes(ScatteringOf(problem, variant));
   if (std::holds_alternative<Sum>(problem.op))
     return SumWorkspaceBytes(MethodOf(variant), NumbersOf(problem));
   const Gemm& gemm = std::get<Gemm>(problem.op);
@@ -113,6 +128,26 @@ class SumRunner : public Runner {
   Buffer workspace_;
 };
 
+class ScatterRunner : public Runner {
+ public:
+  ScatterRunner(CudaDevice& device, const Problem& problem, const Variant& variant)
+      : call_(ScatteringOf(problem, variant)),
+        stream_(device.stream()),
+        workspace_(WorkspaceIfAny(device, ScatterWorkspaceBytes(call_))) {}
+
+  void Run(const Operands& operands) override {
+    call_.x = operands.inputs[Scatter::kX];
+    call_.index = reinterpret_cast<const int32_t*>(operands.inputs[Scatter::kIndex]);
+    call_.y = operands.outputs[0];
+    Check(LaunchScatter(call_, workspace_.get(), stream_), "queueing the scatter-add");
+  }
+
+ private:
+  splitk::Scattering call_;
+  cudaStream_t stream_;
+  Buffer workspace_;
+};
+
 class SplitkGpuBackend : public KernelBackend {
  public:
   using KernelBackend::KernelBackend;
@@ -121,12 +156,15 @@ class SplitkGpuBackend : public KernelBackend {
   bool is_teaching() const override { return true; }
   std::vector<Implementation> Table() const override {
     return {Line("gemm", &SplitkGpuBackend::ListSplits, &SplitkGpuBackend::PrepareSplit),
-            Line("sum", &SplitkGpuBackend::ListSplits, &SplitkGpuBackend::PrepareSplit)};
+            Line("sum", &SplitkGpuBackend::ListSplits, &SplitkGpuBackend::PrepareSplit),
+            Line("scatter_add", &SplitkGpuBackend::ListSplits, &SplitkGpuBackend::PrepareSplit)};
   }
 
   Listing ListSplits(const Problem& problem, const Query& query) const {
     if (std::holds_alternative<Sum>(problem.op) && !FitsOneGrid(NumbersOf(problem)))
       return {{}, {{"*", "its rows need more blocks than a grid has"}}, {}};
+    if (std::holds_alternative<Scatter>(problem.op) && problem.dtype == DType::kF64)
+      return {{}, {{"*", "on a GPU it has f32, f16 and bf16 only"}}, {}};
     Listing listing = ListSplitk(problem, query);
     for (Variant& variant : listing.variants) {
       // The PTX manual says so of atom.add.f32 on global memory.
@@ -145,6 +183,8 @@ class SplitkGpuBackend : public KernelBackend {
   std::unique_ptr<Runner> PrepareSplit(const Problem& problem, const Variant& variant) const {
     if (std::holds_alternative<Sum>(problem.op))
       return std::make_unique<SumRunner>(device(), problem, variant);
+    if (std::holds_alternative<Scatter>(problem.op))
+      return std::make_unique<ScatterRunner>(device(), problem, variant);
     return std::make_unique<GemmRunner>(device(), problem, variant);
   }
 

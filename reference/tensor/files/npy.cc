@@ -90,9 +90,10 @@ StoredArray ReadNpyHeader(ByteSource& source) {
 }
 
 void WriteNpy(const Tensor& tensor, std::ostream& file) {
-  const DType dtype = tensor.dtype() == DType::kF64 ? DType::kF64 : DType::kF32;
-  std::string header = fmt::format("{{'descr': '<f{}', 'fortran_order': False, 'shape': {}, }}",
-                                   SizeOf(dtype), TupleText(tensor.layout().shape));
+  const DType dtype = SizeOf(tensor.dtype()) >= 4 ? tensor.dtype() : DType::kF32;
+  std::string header = fmt::format("{{'descr': '<{}{}', 'fortran_order': False, 'shape': {}, }}",
+                                   dtype == DType::kI32 ? 'i' : 'f', SizeOf(dtype),
+                                   TupleText(tensor.layout().shape));
   // The format wants the data to start on a multiple of 64 bytes.
   header.append(63 - (10 + header.size()) % 64, ' ').push_back('\n');
 

@@ -14,8 +14,8 @@ inline constexpr std::string_view kNpyMagic = "\x93NUMPY";
 // Checks the header against the bytes that follow it, and leaves `source` at the first of them.
 StoredArray ReadNpyHeader(ByteSource& source);
 
-// Writes the values in logical order, as float64 for an f64 tensor and otherwise as float32, which
-// holds every narrower type exactly.
+// Writes the values in logical order, as float64 or int32 if they are that, and otherwise as
+// float32, which holds every narrower type exactly.
 void WriteNpy(const Tensor& tensor, std::ostream& file);
 
 }  // namespace drift
