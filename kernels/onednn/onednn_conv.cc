@@ -95,11 +95,15 @@ OnednnConv::OnednnConv(dnnl::engine engine, const Problem& problem, int threads)
 
 dnnl::memory::desc OnednnConv::MemoryOf(Part part, bool any_layout) const {
   std::vector<int64_t> shape = conv_.LayoutOf(part).shape;
-  Tag tag = conv_.nhwc ? Tag::nhwc : Tag::nchw;
-  if (part == Part::kW && conv_.groups > 1) {
+  // By the number of dimensions, channels first and then last.
+  constexpr Tag kPlain[][2]{{Tag::ncw, Tag::nwc}, {Tag::nchw, Tag::nhwc}, {Tag::ncdhw, Tag::ndhwc}};
+  constexpr Tag kGrouped[][2]{
+      {Tag::goiw, Tag::gowi}, {Tag::goihw, Tag::gohwi}, {Tag::goidhw, Tag::godhwi}};
+  const bool grouped = part == Part::kW && conv_.groups > 1;
+  const Tag tag = (grouped ? kGrouped : kPlain)[conv_.dimensions - 1][conv_.nhwc ? 1 : 0];
+  if (grouped) {
     shape[0] /= conv_.groups;
     shape.insert(shape.begin(), conv_.groups);
-    tag = conv_.nhwc ? Tag::gohwi : Tag::goihw;
   }
   return {shape, OnednnType(part == conv_.Output() ? problem_.out_dtype : problem_.dtype),
           any_layout ? Tag::any : tag};
@@ -110,9 +114,10 @@ void OnednnConv::Ask(const Request& request) {
   const dnnl::memory::desc x = MemoryOf(Part::kX, request.any_layout);
   const dnnl::memory::desc w = MemoryOf(Part::kW, true);
   const dnnl::memory::desc y = MemoryOf(Part::kY, request.any_layout);
-  const dnnl::memory::dims strides{conv_.height.stride, conv_.width.stride};
-  const dnnl::memory::dims gaps{conv_.height.dilation - 1, conv_.width.dilation - 1};
-  const dnnl::memory::dims pads{conv_.height.pad, conv_.width.pad};
+  const dnnl::memory::dims strides = conv_.EachAxis(&Conv::Axis::stride);
+  const dnnl::memory::dims gaps =
+      conv_.EachAxis([](const Conv::Axis& axis) { return axis.dilation - 1; });
+  const dnnl::memory::dims pads = conv_.EachAxis(&Conv::Axis::pad);
   const auto forward = [&](dnnl::algorithm algorithm, const auto&... tensors) {
     using Forward = dnnl::convolution_forward;
 #if DNNL_VERSION_MAJOR < 3

@@ -22,7 +22,7 @@ struct Correlation {
     int64_t span;  // Points enough that a circular correlation does not wrap around.
   };
 
-  std::array<Axis, 2> axes;
+  std::vector<Axis> axes;
   // The output has the filter's size. Otherwise the kernel has.
   bool filter_is_output;
   int64_t planes;

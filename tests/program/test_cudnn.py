@@ -5,7 +5,7 @@ import re
 import numpy as np
 import pytest
 from conftest import BUILD
-from test_conv import LAYER, convolve
+from test_conv import LAYER, LINE, VOLUME, errors
 
 PLUGINS = sorted(BUILD.glob("libdrift_cuda*_cudnn*.so"))
 pytestmark = pytest.mark.skipif(not PLUGINS, reason="built without cuDNN")
@@ -49,22 +49,46 @@ def test_every_pass_and_layout_agrees_with_numpy(bench, tmp_path, dtype, bits):
     budget = [] if dtype == "f32" else ["--search_seconds=0"]
     run = bench("--backend=cudnn", "--runs=1", *flags, *budget, gpu="a100")
     assert "stand-in:" not in run.err
-    problems = {problem["name"]: problem for problem in run.document["problems"]}
     assert len({(row["problem"], row["settings"]["api"]) for row in run.rows}) == 2 * 9
-    expected = {}
-    for row in run.rows:
-        problem = problems[row["problem"]]
-        if row["problem"] not in expected:
-            inputs = {key: np.load(tmp_path / "dump" / f) for key, f in row["input_files"].items()}
-            expected[row["problem"]] = convolve(problem["op"], problem["shape"], inputs)
-        truth = expected[row["problem"]]
-        error = np.load(tmp_path / "dump" / row["output_file"]) - truth
+    for row, truth, error in errors(run, tmp_path / "dump"):
         # What the name admits to is all that may be lost.
         kept = 11 if re.search("tf32|f16", row["variant"]) else bits
         slack = 40 if re.search("WINOGRAD|FFT", row["variant"]) else 10
         assert np.linalg.norm(error) < slack * 2.0**-kept * np.linalg.norm(truth), row["name"]
         assert "gemm" not in row["name"] and row["source"] == "simulated"
     assert re.fullmatch(r"[89]\.\d+\.\d+", run.document["context"]["libraries"]["cudnn"])
+
+
+def test_one_and_three_dimensions_agree_with_numpy(bench, tmp_path):
+    cube = "n1_c2_d4_h4_w4_k2_t3_r3_s3_pad1"
+    shapes = f"--shape={LINE},{LINE}_nwc,{VOLUME},{VOLUME}_ndhwc,{cube}"
+    flags = ("--op=conv", shapes, "--input=normal", "--dump=dump", "--search_seconds=0")
+    run = bench("--backend=cudnn", "--runs=1", *flags, gpu="gtx1080ti")
+    assert "stand-in:" not in run.err
+    algorithms = {}
+    for row, truth, error in errors(run, tmp_path / "dump"):
+        assert np.linalg.norm(error) < 40 * 2.0**-24 * np.linalg.norm(truth), row["name"]
+        if cube in row["problem"] and row["settings"]["api"] == "legacy":
+            op, algorithm = row["problem"].split("/")[0], row["variant"].split("/")[1]
+            algorithms.setdefault(op, set()).add(algorithm)
+    assert len({row["problem"] for row in run.rows if row["settings"]["api"] == "graph"}) == 15
+    # NVIDIA's tables for three dimensions.
+    assert algorithms == {
+        "conv_fwd": {"IMPLICIT_GEMM", "IMPLICIT_PRECOMP_GEMM", "FFT_TILING"},
+        "conv_dgrad": {"ALGO_0", "ALGO_1", "FFT_TILING"},
+        "conv_wgrad": {"ALGO_0", "ALGO_1", "ALGO_3"},
+    }
+
+
+def test_a_bf16_volume_with_a_planted_fault_is_wrong(bench):
+    """PyTorch's issue 163539, made smaller, with a budget for the reference to match."""
+    case = ("--op=conv_fwd", "--shape=n1_c16_d3_h10_w8_k16_t1_r3_s3", "--dtype=bf16")
+    flags = (*CUDNN, *case, "--reference_gflop=0.0001", "--search_seconds=0")
+    for fault, status in ((None, 0), ("drop_k_tail", 1)):
+        env = {"DRIFT_STAND_IN_FAULT": fault} if fault else {}
+        run = bench(*flags, gpu="h100", env=env, status=status)
+        assert run.document["problems"][0]["reference"]["sampled"]
+        assert {row["status"] for row in run.rows} == {"wrong" if fault else "ok"}
 
 
 AMPERE_16 = {"default", "fma", "tensor_op"}

@@ -23,21 +23,29 @@ constexpr std::array kPasses{Pass::kForward, Pass::kDataGradient, Pass::kWeightG
 // The definition: calls visit(first input's index, second input's, output's) for every product.
 template <typename Visit>
 void ForEachProduct(const Conv& conv, const Visit& visit) {
-  const Layout y = Layout::RowMajor(conv.LayoutOf(Part::kY).shape);
+  const std::vector<Conv::Axis> axes = conv.Axes();
   const int64_t channels = conv.c / conv.groups;
-  const int64_t taps = conv.height.filter * conv.width.filter;
-  for (int64_t y_index = 0; y_index < y.Elements(); ++y_index) {
-    const int64_t k = y_index / y.strides[1] % conv.k;
+  const int64_t taps = conv.Taps();
+  const int64_t pixels = conv.OutputPixels();
+  const int64_t x_plane = conv.LayoutOf(Part::kX).Elements() / (conv.n * conv.c);
+  for (int64_t y_index = 0; y_index < conv.n * conv.k * pixels; ++y_index) {
+    const int64_t k = y_index / pixels % conv.k;
     for (int64_t term = 0; term < channels * taps; ++term) {
       const int64_t c = k / (conv.k / conv.groups) * channels + term / taps;
-      const int64_t h = y_index / y.shape[3] % y.shape[2] * conv.height.stride - conv.height.pad +
-                        term % taps / conv.width.filter * conv.height.dilation;
-      const int64_t w = y_index % y.shape[3] * conv.width.stride - conv.width.pad +
-                        term % conv.width.filter * conv.width.dilation;
-      if (h < 0 || h >= conv.height.input || w < 0 || w >= conv.width.input) continue;
-      const std::array indices{
-          ((y_index / y.strides[0] * conv.c + c) * conv.height.input + h) * conv.width.input + w,
-          k * channels * taps + term, y_index};
+      int64_t x_index = (y_index / pixels / conv.k * conv.c + c) * x_plane;
+      int64_t pixel = y_index, tap = term, step = 1;
+      bool inside = true;
+      for (auto axis = axes.rbegin(); axis != axes.rend(); ++axis) {
+        const int64_t at =
+            pixel % axis->Output() * axis->stride - axis->pad + tap % axis->filter * axis->dilation;
+        inside = inside && at >= 0 && at < axis->input;
+        x_index += at * step;
+        step *= axis->input;
+        pixel /= axis->Output();
+        tap /= axis->filter;
+      }
+      if (!inside) continue;
+      const std::array indices{x_index, k * channels * taps + term, y_index};
       const auto index = [&](Part part) { return indices[static_cast<size_t>(part)]; };
       visit(index(conv.Inputs()[0]), index(conv.Inputs()[1]), index(conv.Output()));
     }
@@ -76,10 +84,15 @@ TEST(ConvReference, AgreesWithDirectLoopsInExactArithmetic) {
   for (int round = 0; round < 150; ++round)
     ExpectExactArithmetic(RandomConv(random, kPasses[round % 3], kAllDTypes[round % 4]),
                           round % 5 == 0 ? 0 : 1e30);
-  // More than one tile of pixels, and of channels.
-  for (const Pass pass : kPasses)
+  for (int round = 0; round < 60; ++round)
     ExpectExactArithmetic(
-        ConvProblem(pass, "n1_c25_h23_w19_k2_r3_s3_pad1", DType::kF32, InputKind::kNormal), 1e30);
+        RandomConv(random, kPasses[round % 3], kAllDTypes[round % 4], round < 24 ? 1 : 3),
+        round % 5 == 0 ? 0 : 1e30);
+  // More than one tile of pixels, and of channels.
+  for (const char* shape : {"n1_c25_h23_w19_k2_r3_s3_pad1", "n1_c9_d7_h9_w10_k2_t3_r3_s3_pad1"}) {
+    for (const Pass pass : kPasses)
+      ExpectExactArithmetic(ConvProblem(pass, shape, DType::kF32, InputKind::kNormal), 1e30);
+  }
 }
 
 // <conv(x, w), dy> = <x, dgrad(dy, w)> = <w, wgrad(x, dy)>
@@ -139,8 +152,9 @@ TEST(ConvInputs, IntegersAreExactAndCancellingOnesCancel) {
 TEST(ConvName, ReadsBack) {
   std::mt19937 random(2);
   for (int round = 0; round < 200; ++round) {
-    const Conv conv = std::get<Conv>(RandomConv(random, Pass::kForward, DType::kF32).op);
-    EXPECT_EQ(ParseConvShape(ConvShapeName(conv), {}), conv);
+    const Conv conv =
+        std::get<Conv>(RandomConv(random, Pass::kForward, DType::kF32, 1 + round % 3).op);
+    EXPECT_EQ(ParseConvShape(ConvShapeName(conv), {.dimensions = 1}), conv);
   }
 }
 
@@ -225,7 +239,8 @@ Verdict VerdictOn(const Problem& problem, Departure departure,
 TEST(ConvChecker, PassesTheDefinitionAndSeesTf32InEitherInput) {
   std::mt19937 random(3);
   for (int round = 0; round < 45; ++round) {
-    const Problem problem = RandomConv(random, kPasses[round % 3], DType::kF32);
+    const Problem problem =
+        RandomConv(random, kPasses[round % 3], DType::kF32, round < 33 ? 2 : 1 + round % 2 * 2);
     SCOPED_TRACE(NameOf(problem));
     const Verdict verdict = VerdictOn(problem, {});
     EXPECT_THAT(verdict.faults, IsEmpty());
@@ -248,6 +263,17 @@ TEST(ConvChecker, TheProbesCatchWhatTheLimitCannotSee) {
                 Contains(HasSubstr("exact integers")));
     EXPECT_THAT(VerdictOn(problem, {.misreads_kernel = true}).faults,
                 Contains(HasSubstr("exact integers")));
+  }
+}
+
+TEST(ConvChecker, TheProbesReachEverySlice) {
+  for (const Pass pass : kPasses) {
+    // Only the depth has several taps, so only there can the kernel be misread.
+    const Problem problem = ConvProblem(pass, "n1_c1_d300_h1_w1_k1_t7_r1_s1", DType::kBf16);
+    EXPECT_THAT(VerdictOn(problem, {}).faults, IsEmpty());
+    for (const Departure& fault :
+         {Departure{.drops_last_product = true}, {.misreads_kernel = true}})
+      EXPECT_THAT(VerdictOn(problem, fault).faults, Contains(HasSubstr("exact integers")));
   }
 }
 

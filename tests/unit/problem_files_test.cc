@@ -117,12 +117,12 @@ const std::pair<const char*, std::string> kSeedAnswers[] = {
      "conv_wgrad/f32/n8_c16_h32_w32_k32_r3_s5_pad1x2_stride2_dil1_g2 x1 onednn/jit:avx2\n"
      "gemm/bf16/24x512x768_nt_beta1 x1 onednn/brg_matmul:avx512_core_bf16\n"
      "gemm/bf16/64x48x128_b6 x1 onednn/brg_matmul:avx512_core_bf16\n"
-     "conv_fwd/f32/n4_c16_h1_w500_k8_r1_s3_pad0x2_stride1_dil1x2_g1 x1 onednn/jit:avx512_core\n"
+     "conv_fwd/f32/n4_c16_w500_k8_s3_pad2_stride1_dil2_g1 x1 onednn/jit:avx512_core\n"
      "conv_fwd/f32/n4_c16_h20_w20_k8_r3_s3_pad0_stride1_dil1_g1_nhwc x1 "
      "onednn/brg_conv_fwd:avx512_core\n"
      "conv_dgrad/f32/n4_c8_h41_w41_k16_r3_s3_pad0_stride2_dil1_g1_nhwc x1 "
      "onednn/brg_deconv:avx512_core_brgconv_strided:avx512_core\n"
-     "1 a convolution in three dimensions\n"
+     "conv_fwd/f32/n4_c16_d8_h20_w20_k8_t3_r3_s3_pad0_stride1_dil1_g1 x1 onednn/jit:avx512_core\n"
      "1 not a matrix product or a convolution\n"},
     {"onednn/calls_3.12.log",
      "gemm/f32/3x6x20_nt x1 onednn/brg_matmul:avx512_core\n"
@@ -159,6 +159,27 @@ TEST(ProblemFiles, EverySeedGivesItsProblemsHoweverItWasSavedOrPasted) {
     EXPECT_EQ(Imported(Replaced(Replaced(text, "    ", " "), "  ", " ")), answer);
     EXPECT_EQ(Imported(Replaced(text, " ", "\xc2\xa0")), answer);
   }
+}
+
+TEST(ProblemFiles, CudnnsConvolutionsKeepTheirDimensions) {
+  std::string volume = SeedFile("cudnn/real_legacy.log");
+  std::string line = volume;
+  for (const auto& [two, three, one] : std::initializer_list<std::array<const char*, 3>>{
+           {"[16,4,3,3]", "[16,4,2,3,3]", "[16,4,3]"},
+           {"[2,8,9,7]", "[2,8,5,9,7]", "[2,8,7]"},
+           {"[2,16,9,7]", "[2,16,4,9,7]", "[2,16,7]"},
+           {"[504,1,56,8]", "[2520,1,504,56,8]", "[56,1,8]"},
+           {"[1008,1,112,16]", "[4032,1,1008,112,16]", "[112,1,16]"},
+           {"padA: type=int; val=[1,1]", "padA: type=int; val=[0,1,1]", "padA: type=int; val=[1]"},
+           {"[1,1]", "[1,1,1]", "[1]"}}) {
+    volume = Replaced(volume, two, three);
+    line = Replaced(line, two, one);
+  }
+  EXPECT_THAT(Imported(volume),
+              testing::StartsWith(
+                  "conv_dgrad/f32/n2_c8_d5_h9_w7_k16_t2_r3_s3_pad0x1x1_stride1_dil1_g2_ndhwc x1"));
+  EXPECT_THAT(Imported(line),
+              testing::StartsWith("conv_dgrad/f32/n2_c8_w7_k16_s3_pad1_stride1_dil1_g2_nwc x1"));
 }
 
 TEST(ProblemFiles, ALogThatIsCutNeverGivesAnotherShape) {
@@ -222,7 +243,7 @@ TEST(ProblemFiles, OnednnsOtherSpellingsAreRead) {
            {"mkldnn_verbose,exec,convolution,gemm:jit,forward_inference,src_f32::blocked:abc:f0 "
             "wei_f32::blocked:abc:f0 dst_f32::blocked:abc:f0,alg:convolution_direct,"
             "mb3_ic4oc5_iw9ow7kw3sw1dw0pw0,0.7",
-            "conv_fwd/f32/n3_c4_h1_w9_k5_r1_s3_pad0_stride1_dil1_g1 x1 onednn/GEMM:jit\n"},
+            "conv_fwd/f32/n3_c4_w9_k5_s3_pad0_stride1_dil1_g1 x1 onednn/GEMM:jit\n"},
            {"dnnl_verbose,exec,cpu,matmul,gemm:jit,undef,src_f32::blocked:ba:f0 "
             "wei_f32::blocked:ab:f0 dst_f32::blocked:ab:f0,,,m5n6k7,1.5",
             "gemm/f32/5x6x7_tn x1 onednn/gemm:jit\n"},

@@ -35,7 +35,7 @@ inline Problem RandomProblem(std::mt19937& random, DType dtype, int largest) {
 }
 
 // A small layer with every option drawn.
-inline Problem RandomConv(std::mt19937& random, Conv::Pass pass, DType dtype) {
+inline Problem RandomConv(std::mt19937& random, Conv::Pass pass, DType dtype, int dimensions = 2) {
   const auto from = [&](int lowest, int highest) {
     return lowest + static_cast<int64_t>(random() % (highest - lowest + 1));
   };
@@ -45,8 +45,10 @@ inline Problem RandomConv(std::mt19937& random, Conv::Pass pass, DType dtype) {
     return drawn;
   };
   const int64_t groups = from(1, 3);
-  const Conv conv{pass,   from(1, 3), groups * from(1, 4), groups * from(1, 4), groups,
-                  axis(), axis(),     from(0, 1) == 1};
+  Conv conv{pass,   from(1, 3), groups * from(1, 4), groups * from(1, 4), groups,
+            axis(), axis(),     from(0, 1) == 1,     dimensions};
+  if (dimensions == 1) conv.height = {};
+  if (dimensions == 3) conv.depth = axis();
   Problem problem{conv, dtype, dtype, kGeneratedInputKinds[from(0, 4)], random()};
   OperationOf(problem).Validate(problem);
   return problem;

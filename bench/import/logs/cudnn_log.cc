@@ -1,9 +1,11 @@
 // CUDNN_LOGLEVEL_DBG=3, or CUDNN_LOGINFO_DBG=1 before cuDNN 9: the legacy API and the graph API.
 #include <array>
+#include <numeric>
 
 #include "bench/import/logs/formats.h"
 #include "bench/import/type_names.h"
 #include "kernels/cudnn/graph/knob_names.h"
+#include "reference/ops/conv/conv_name.h"
 
 namespace drift {
 namespace {
@@ -72,24 +74,29 @@ class ConvRecord {
   }
 
  private:
-  // One of a 1-D convolution gets `filler` for its height.
-  template <size_t kCount>
-  std::array<int64_t, kCount> List(const char* section, const char* key, int64_t filler) {
-    Words words = SplitAt(TextBetween(Value(section, key), "[", ']'), ',');
-    if (words.size() > kCount) call_.Skip("a convolution in three dimensions");
-    const std::string height = std::to_string(filler);
-    if (words.size() + 1 == kCount && !words[0].empty()) words.insert(words.end() - 1, height);
-    std::array<int64_t, kCount> numbers;
-    for (size_t i = 0; i < kCount; ++i)
+  using Numbers = std::vector<int64_t>;
+
+  Words WordsOf(const char* section, const char* key) const {
+    return SplitAt(TextBetween(Value(section, key), "[", ']'), ',');
+  }
+
+  Numbers List(const char* section, const char* key, size_t count) {
+    const Words words = WordsOf(section, key);
+    if (words.size() > count) call_.Skip("the sizes of its tensors do not agree");
+    Numbers numbers(count);
+    for (size_t i = 0; i < count; ++i)
       numbers[i] = call_.Size(Trimmed(WordAt(words, i)), std::string(section) + "'s " + key);
     return numbers;
   }
 
-  bool IsPacked(const char* tensor, const std::array<int64_t, 4>& sizes, bool channels_last) const {
-    Words strides = SplitAt(TextBetween(Value(tensor, "strideA"), "[", ']'), ',');
-    if (strides.size() == 3) strides.insert(strides.end() - 1, "");
+  bool IsPacked(const char* tensor, const Numbers& sizes, bool channels_last) const {
+    const Words strides = WordsOf(tensor, "strideA");
+    std::vector<size_t> innermost_first(sizes.size());
+    std::iota(innermost_first.rbegin(), innermost_first.rend(), 0);
+    if (channels_last)
+      std::rotate(innermost_first.begin(), innermost_first.end() - 2, innermost_first.end() - 1);
     double expected = 1;
-    for (const int axis : channels_last ? std::array{1, 3, 2, 0} : std::array{3, 2, 1, 0}) {
+    for (const size_t axis : innermost_first) {
       if (sizes[axis] > 1 && NumberIn<double>(Trimmed(WordAt(strides, axis))) != expected)
         return false;
       expected *= static_cast<double>(sizes[axis]);
@@ -99,34 +106,38 @@ class ConvRecord {
 
   Conv Sizes(Conv::Pass pass, const std::array<const char*, 3>& tensors) {
     const bool is_graph = operations_ > 0;
-    const auto x = List<4>(tensors[0], "dimA", 1);
-    const auto w = List<4>(tensors[1], "dimA", 1);
-    const auto pad = List<2>("convDesc", is_graph ? "lowerPadA" : "padA", 0);
-    const auto stride = List<2>("convDesc", "strideA", 1);
-    const auto dilation = List<2>("convDesc", "dilationA", 1);
-    const auto y = List<4>(tensors[2], "dimA", 1);
-    if (is_graph && pad != List<2>("convDesc", "upperPadA", 0))
+    const size_t logged = WordsOf(tensors[0], "dimA").size();
+    if (logged > 5) call_.Skip("a convolution in more than three dimensions");
+    const size_t rank = std::clamp<size_t>(logged, 3, 5);
+    const Numbers x = List(tensors[0], "dimA", rank);
+    const Numbers w = List(tensors[1], "dimA", rank);
+    const Numbers pad = List("convDesc", is_graph ? "lowerPadA" : "padA", rank - 2);
+    const Numbers stride = List("convDesc", "strideA", rank - 2);
+    const Numbers dilation = List("convDesc", "dilationA", rank - 2);
+    const Numbers y = List(tensors[2], "dimA", rank);
+    if (is_graph && pad != List("convDesc", "upperPadA", rank - 2))
       call_.Skip("its padding differs from one side to the other");
     if (w[1] == 0 || x[1] % w[1] != 0 || y[0] != x[0] || y[1] != w[0])
       call_.Skip("the sizes of its tensors do not agree");
     // One channel, or one pixel, lies the same either way. The other tensor may tell.
-    const auto channels_last = [&](const char* tensor, const std::array<int64_t, 4>& sizes) {
-      const Words strides = SplitAt(TextBetween(Value(tensor, "strideA"), "[", ']'), ',');
-      return sizes[1] > 1 && sizes[2] * sizes[3] > 1 && Trimmed(WordAt(strides, 1)) == "1";
+    const auto channels_last = [&](const char* tensor, const Numbers& sizes) {
+      return sizes[1] > 1 && *std::max_element(sizes.begin() + 2, sizes.end()) > 1 &&
+             Trimmed(WordAt(WordsOf(tensor, "strideA"), 1)) == "1";
     };
-    const Conv conv{pass,
-                    x[0],
-                    x[1],
-                    w[0],
-                    x[1] / std::max<int64_t>(w[1], 1),
-                    {x[2], w[2], pad[0], stride[0], dilation[0]},
-                    {x[3], w[3], pad[1], stride[1], dilation[1]},
-                    channels_last(tensors[0], x) || channels_last(tensors[2], y)};
+    Conv conv{.pass = pass,
+              .n = x[0],
+              .c = x[1],
+              .k = w[0],
+              .groups = x[1] / std::max<int64_t>(w[1], 1),
+              .nhwc = channels_last(tensors[0], x) || channels_last(tensors[2], y),
+              .dimensions = static_cast<int>(rank - 2)};
     if (!IsPacked(tensors[0], x, conv.nhwc) || !IsPacked(tensors[2], y, conv.nhwc))
       call_.notes.push_back(
           "a tensor with gaps, or in another layout than the other, is packed here");
-    call_.RequireOutput(conv.height, y[2]);
-    call_.RequireOutput(conv.width, y[3]);
+    for (size_t i = 0; const AxisNames& names : NamesOfAxes(conv)) {
+      conv.*names.axis = {x[2 + i], w[2 + i], pad[i], stride[i], dilation[i]};
+      call_.RequireOutput(conv.*names.axis, y[2 + i++]);
+    }
     return conv;
   }
 

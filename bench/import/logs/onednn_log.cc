@@ -71,7 +71,8 @@ void ReadConvolution(const Primitive& primitive, Call& call) {
     call.RequireOutput(read, size(out + side));
     return read;
   };
-  if (!Dimension(primitive.sizes, "id").empty()) call.Skip("a convolution in three dimensions");
+  const auto has = [&](const char* key) { return !Dimension(primitive.sizes, key).empty(); };
+  const int dimensions = has("id") ? 3 : has("ih") ? 2 : 1;
   Conv::Pass pass = PassOf(primitive, call);
   if (reversed && pass != Conv::Pass::kWeightGradient)
     pass = pass == Conv::Pass::kForward ? Conv::Pass::kDataGradient : Conv::Pass::kForward;
@@ -81,9 +82,11 @@ void ReadConvolution(const Primitive& primitive, Call& call) {
                          size(in + "c"),
                          size(out + "c"),
                          SizeIn(primitive, "g", call, 1),
-                         Dimension(primitive.sizes, "ih").empty() ? Conv::Axis() : axis("h"),
+                         dimensions > 1 ? axis("h") : Conv::Axis(),
                          axis("w"),
-                         tag == "acdb" || tag == "acb"};
+                         tag == "acb" || tag == "acdb" || tag == "acdeb",
+                         dimensions,
+                         dimensions > 2 ? axis("d") : Conv::Axis()};
   if (primitive.bias.exists()) call.notes.push_back(kConvBiasLeftOut);
   if (Contains(primitive.attributes, "post")) call.notes.push_back(kFusedLeftOut);
 }

@@ -120,16 +120,20 @@ int64_t WholeNumberCell(std::string_view cell, char delimiter, int64_t lowest, i
   return *number;
 }
 
-std::array<int64_t, 2> PairCell(std::string_view cell, char delimiter, int64_t lowest,
-                                int64_t highest) {
+std::vector<int64_t> PerAxisCell(std::string_view cell, size_t axes, char delimiter, int64_t lowest,
+                                 int64_t highest) {
   const bool bracketed = (cell.starts_with('(') && cell.ends_with(')')) ||
                          (cell.starts_with('[') && cell.ends_with(']'));
-  const Words parts =
-      bracketed ? SplitAt(cell.substr(1, cell.size() - 2), ',') : SplitAt(cell, 'x');
-  if (parts.size() > 2 || (bracketed && parts.size() < 2))
-    RefuseCell(cell, "is not one number or two, such as (2, 1)");
-  return {WholeNumberCell(Trimmed(parts.front()), delimiter, lowest, highest),
-          WholeNumberCell(Trimmed(parts.back()), delimiter, lowest, highest)};
+  Words parts = bracketed ? SplitAt(cell.substr(1, cell.size() - 2), ',') : SplitAt(cell, 'x');
+  if (axes == 1 && parts.size() == 2 && parts[1].empty()) parts.pop_back();  // Python's (2,).
+  if (parts.size() != axes && (bracketed || parts.size() != 1)) {
+    RefuseCell(cell, std::array{"is not one number", "is not one number or two, such as (2, 1)",
+                                "is not one number or three, such as (1, 2, 2)"}[axes - 1]);
+  }
+  std::vector<int64_t> numbers(axes);
+  for (size_t i = 0; i < axes; ++i)
+    numbers[i] = WholeNumberCell(Trimmed(parts[i % parts.size()]), delimiter, lowest, highest);
+  return numbers;
 }
 
 std::string_view TextOfCell(std::string_view cell) {

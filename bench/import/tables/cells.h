@@ -21,9 +21,9 @@ std::string_view TextOfCell(std::string_view cell);
 
 // Each of these throws a UsageError that says what is wrong with the cell.
 int64_t WholeNumberCell(std::string_view cell, char delimiter, int64_t lowest, int64_t highest);
-// A height and a width, as (2, 1) or 2x1, or one number for both.
-std::array<int64_t, 2> PairCell(std::string_view cell, char delimiter, int64_t lowest,
-                                int64_t highest);
+// A number for each of one to three axes, as (2, 1) or 2x1, or one number for all.
+std::vector<int64_t> PerAxisCell(std::string_view cell, size_t axes, char delimiter, int64_t lowest,
+                                 int64_t highest);
 double DecimalCell(std::string_view cell, char delimiter);
 bool YesOrNoCell(std::string_view cell);
 DType TypeCell(std::string_view cell);

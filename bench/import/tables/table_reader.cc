@@ -24,14 +24,15 @@ constexpr std::string_view kColumnNames =
     "op operation,shape,dtype type datatype precision,out_dtype outputdtype outtype outputtype,"
     "input inputs,calls count,label name layer,in_use,compute,"
     "m,n,k,batch b batchsize batchcount,trans_a ta at transposea,trans_b tb bt transposeb,"
-    "lda,ldb,ldc,alpha,beta,bias,"
+    "lda,ldb,ldc,alpha,beta,bias,causal iscausal,window slidingwindow,"
     "c,h,w,r,s,groups g,layout,pad padding,pad_h paddingh hpad,pad_w paddingw wpad,"
     "stride strides,stride_h hstride u,stride_w wstride v,"
-    "dilation dil,dilation_h dilh,dilation_w dilw";
+    "dilation dil,dilation_h dilh,dilation_w dilw,"
+    "d,t,pad_d paddingd dpad,stride_d dstride,dilation_d dild";
 constexpr std::string_view kGemmOnly = "m batch trans_a trans_b lda ldb ldc alpha beta bias";
 constexpr std::string_view kConvOnly =
     "c h w r s groups layout pad pad_h pad_w stride stride_h stride_w dilation dilation_h "
-    "dilation_w";
+    "dilation_w d t pad_d stride_d dilation_d";
 
 // Case, punctuation and a remark in brackets do not count: "Trans A", "# m", "K (inner)".
 std::string HeadingKey(std::string_view heading) {
@@ -69,8 +70,10 @@ struct Header {
   // The first column that it needs and lacks.
   std::string_view Lacking() const {
     if (Has("shape")) return "";
-    for (const std::string_view column :
-         SplitAt(Has("h") && !Has("m") ? "n c h w k r s" : "m n k", ' ')) {
+    const char* needed = Has("m") || !(Has("h") || Has("w")) ? "m n k"
+                         : Has("h") || Has("r")              ? "n c h w k r s"
+                                                             : "n c w k s";
+    for (const std::string_view column : SplitAt(needed, ' ')) {
       if (!Has(column)) return column;
     }
     return "";
@@ -82,6 +85,11 @@ Header HeaderOf(std::vector<std::string> cells, char delimiter) {
   Header header{delimiter, std::move(cells), {}};
   for (const std::string& heading : header.headings)
     header.columns.push_back(ColumnCalled(heading));
+  // Away from a convolution's depth, these letters stand for many things.
+  const bool has_depth = header.Has("d") && header.Has("w");
+  for (std::string_view& column : header.columns) {
+    if (!has_depth && (column == "d" || column == "t")) column = "";
+  }
   return header;
 }
 
@@ -129,6 +137,10 @@ class Row {
     const std::string label = Printable(TextOfCell(Cell("label")), 200);
     for (const Operation* operation : Operations()) {
       const Request request = RequestFor(*operation, dtype);
+      for (const char* column : {"causal", "window", "scale"}) {
+        if (Cell(column).empty() || request.flags.contains(column)) continue;
+        list.Note(fmt::format("the column '{}' is ignored for {}", column, operation->name()));
+      }
       if (Cell("shape").empty()) column_.reset();
       const Problem::Op op = operation->Read(request);
       column_.reset();
@@ -182,8 +194,15 @@ class Row {
   // A convolution that names no pass stands for all three.
   std::vector<const Operation*> Operations() {
     const std::string shape(Cell("shape"));
-    const bool is_conv = shape.empty() ? !Cell("h").empty() || !header_.Has("m") : shape[0] > '9';
+    const bool is_conv = shape.empty()
+                             ? !Cell("w").empty() || !Cell("h").empty() || !header_.Has("m")
+                             : shape[0] > '9';
     std::string name = LowerCase(Cell("op"));
+    for (const Operation* operation : AllOperations()) {
+      if (name.empty() && is_conv && !shape.empty() && operation->Recognises(shape))
+        name = operation->family();
+    }
+    if (name.empty() && OperationFor(Attention()).Recognises(shape)) name = "attention";
     if (name.empty()) name = is_conv ? "conv" : "gemm";
     if (name == "matmul" || name == "linear") name = "gemm";
     std::vector<const Operation*> named;
@@ -208,6 +227,8 @@ class Row {
     } else if (family == "gemm") {
       for (const char* column : {"m", "n", "k"})
         request.shape += fmt::format("{}{}", request.shape.empty() ? "" : "x", Size(column));
+    } else if (family == "attention") {
+      throw UsageError("the row has no shape");
     } else {
       request.shape = family == "conv" ? ConvShape() : std::to_string(Size("n"));
     }
@@ -224,25 +245,37 @@ class Row {
   }
 
   std::string ConvShape() {
+    const auto any = [&](std::string_view columns) {
+      return std::ranges::any_of(SplitAt(columns, ' '),
+                                 [&](std::string_view column) { return !Cell(column).empty(); });
+    };
+    const std::string_view sides = any("d t pad_d stride_d dilation_d")   ? "dhw"
+                                   : any("h r pad_h stride_h dilation_h") ? "hw"
+                                                                          : "w";
     std::string shape;
-    for (const char* column : {"n", "c", "h", "w", "k", "r", "s"})
+    for (const std::string_view column : SplitAt(
+             std::array{"n c w k s", "n c h w k r s", "n c d h w k t r s"}[sides.size() - 1], ' '))
       shape += fmt::format("{}{}_", column, Size(column));
     for (const auto& [part, column] :
          {std::pair{"pad", "pad"}, {"stride", "stride"}, {"dil", "dilation"}}) {
       const int64_t usual = column == std::string_view("pad") ? 0 : 1;
-      const std::array both = Cell(column).empty()
-                                  ? std::array{usual, usual}
-                                  : PairCell(Cell(column), header_.delimiter, usual, INT_MAX);
-      const auto side = [&, name = std::string(column)](const char* suffix, int64_t otherwise) {
-        return Cell(name + suffix).empty() ? otherwise : Size(name + suffix, usual);
-      };
-      shape += fmt::format("{}{}x{}_", part, side("_h", both[0]), side("_w", both[1]));
+      std::vector<int64_t> steps =
+          Cell(column).empty()
+              ? std::vector(sides.size(), usual)
+              : PerAxisCell(Cell(column), sides.size(), header_.delimiter, usual, INT_MAX);
+      for (size_t i = 0; i < sides.size(); ++i) {
+        const std::string own = fmt::format("{}_{}", column, sides[i]);
+        if (!Cell(own).empty()) steps[i] = Size(own, usual);
+      }
+      shape += fmt::format("{}{}_", part, fmt::join(steps, "x"));
     }
     shape += fmt::format("g{}", Cell("groups").empty() ? 1 : Size("groups"));
     const std::string layout = LowerCase(Cell("layout"));
-    if (layout == "nhwc" || layout == "channels_last") return shape + "_nhwc";
-    if (layout.empty() || layout == "nchw") return shape;
-    throw UsageError(fmt::format("'{}' is not nchw or nhwc", Printable(Cell("layout"))));
+    if (layout == "nhwc" || layout == fmt::format("n{}c", sides) ||
+        layout.starts_with("channels_last"))
+      return shape + "_nhwc";
+    if (layout.empty() || layout == "nchw" || layout == fmt::format("nc{}", sides)) return shape;
+    throw UsageError(fmt::format("'{0}' is not nc{1} or n{1}c", Printable(Cell("layout")), sides));
   }
 
   const Header& header_;

@@ -13,9 +13,10 @@ namespace {
 using Cells = std::map<std::string, std::string, std::less<>>;
 
 constexpr std::string_view kColumnOrder =
-    "op dtype out_dtype input shape m n c h w k r s batch trans_a trans_b lda ldb ldc alpha beta "
-    "bias pad_h pad_w stride_h stride_w dilation_h dilation_w groups layout calls compute in_use "
-    "label";
+    "op dtype out_dtype input shape m n c d h w k t r s batch trans_a trans_b lda ldb ldc alpha "
+    "beta "
+    "bias pad_d pad_h pad_w stride_d stride_h stride_w dilation_d dilation_h dilation_w groups "
+    "layout calls compute in_use label";
 
 // A spreadsheet would run text that starts like a formula.
 std::string TextCell(const std::string& text) {

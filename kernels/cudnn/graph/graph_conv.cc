@@ -13,7 +13,8 @@ int64_t IdOf(Conv::Part part) { return 1 + static_cast<int64_t>(part); }
 
 Descriptor DescribeTensor(const Problem& problem, Conv::Part part, int alignment) {
   const Conv& conv = std::get<Conv>(problem.op);
-  const Layout layout = conv.LayoutOf(part);
+  // cuDNN's tensors have at least four axes.
+  const Layout layout = conv.Raised(2).LayoutOf(part);
   const DType dtype = part == conv.Output() ? problem.out_dtype : problem.dtype;
   return Descriptor(CUDNN_BACKEND_TENSOR_DESCRIPTOR)
       .Set(CUDNN_ATTR_TENSOR_DATA_TYPE, CUDNN_TYPE_DATA_TYPE, std::vector{CudnnTypeOf(dtype)})
@@ -26,19 +27,16 @@ Descriptor DescribeTensor(const Problem& problem, Conv::Part part, int alignment
 
 // The number of groups follows from the filter's channels.
 Descriptor DescribeConvolution(const Conv& conv, DType compute_type) {
-  const auto both = [&](int64_t Conv::Axis::*member) {
-    return std::vector{conv.height.*member, conv.width.*member};
-  };
   return Descriptor(CUDNN_BACKEND_CONVOLUTION_DESCRIPTOR)
       .Set(CUDNN_ATTR_CONVOLUTION_COMP_TYPE, CUDNN_TYPE_DATA_TYPE,
            std::vector{CudnnTypeOf(compute_type)})
       .Set(CUDNN_ATTR_CONVOLUTION_CONV_MODE, CUDNN_TYPE_CONVOLUTION_MODE,
            std::vector{CUDNN_CROSS_CORRELATION})
-      .SetIntegers(CUDNN_ATTR_CONVOLUTION_SPATIAL_DIMS, {2})
-      .SetIntegers(CUDNN_ATTR_CONVOLUTION_PRE_PADDINGS, both(&Conv::Axis::pad))
-      .SetIntegers(CUDNN_ATTR_CONVOLUTION_POST_PADDINGS, both(&Conv::Axis::pad))
-      .SetIntegers(CUDNN_ATTR_CONVOLUTION_FILTER_STRIDES, both(&Conv::Axis::stride))
-      .SetIntegers(CUDNN_ATTR_CONVOLUTION_DILATIONS, both(&Conv::Axis::dilation))
+      .SetIntegers(CUDNN_ATTR_CONVOLUTION_SPATIAL_DIMS, {conv.dimensions})
+      .SetIntegers(CUDNN_ATTR_CONVOLUTION_PRE_PADDINGS, conv.EachAxis(&Conv::Axis::pad))
+      .SetIntegers(CUDNN_ATTR_CONVOLUTION_POST_PADDINGS, conv.EachAxis(&Conv::Axis::pad))
+      .SetIntegers(CUDNN_ATTR_CONVOLUTION_FILTER_STRIDES, conv.EachAxis(&Conv::Axis::stride))
+      .SetIntegers(CUDNN_ATTR_CONVOLUTION_DILATIONS, conv.EachAxis(&Conv::Axis::dilation))
       .Finalize("the convolution");
 }
 
@@ -78,7 +76,8 @@ Descriptor DescribeOperation(const Problem& problem, DType compute_type, int ali
       operation.Set(name, CUDNN_TYPE_FLOAT, std::vector{static_cast<float>(value)});
     }
   }
-  return operation.SetDescriptors(names.convolution, {DescribeConvolution(conv, compute_type)})
+  return operation
+      .SetDescriptors(names.convolution, {DescribeConvolution(conv.Raised(2), compute_type)})
       .SetDescriptors(names.x, {DescribeTensor(problem, Conv::Part::kX, alignment)})
       .SetDescriptors(names.w, {DescribeTensor(problem, Conv::Part::kW, alignment)})
       .SetDescriptors(names.y, {DescribeTensor(problem, Conv::Part::kY, alignment)})

@@ -21,14 +21,20 @@ int Narrow(int64_t size) {
   return static_cast<int>(size);
 }
 
+std::vector<int> Narrow(const std::vector<int64_t>& sizes) {
+  std::vector<int> narrow(sizes.size());
+  std::ranges::transform(sizes, narrow.begin(), [](int64_t size) { return Narrow(size); });
+  return narrow;
+}
+
 LegacyTensor DescribeLegacyTensor(cudnnTensorFormat_t format, DType dtype,
                                   const std::vector<int64_t>& shape) {
   cudnnTensorDescriptor_t created = nullptr;
   Check(cudnnCreateTensorDescriptor(&created), "cudnnCreateTensorDescriptor");
   LegacyTensor tensor(created);
-  Check(cudnnSetTensor4dDescriptor(created, format, CudnnTypeOf(dtype), Narrow(shape[0]),
-                                   Narrow(shape[1]), Narrow(shape[2]), Narrow(shape[3])),
-        "cudnnSetTensor4dDescriptor");
+  Check(cudnnSetTensorNdDescriptorEx(created, format, CudnnTypeOf(dtype),
+                                     static_cast<int>(shape.size()), Narrow(shape).data()),
+        "cudnnSetTensorNdDescriptorEx");
   return tensor;
 }
 

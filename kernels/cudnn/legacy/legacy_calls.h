@@ -11,6 +11,7 @@ using LegacyTensor = Owned<cudnnTensorDescriptor_t, cudnnDestroyTensorDescriptor
 
 // Throws Unsupported for a size that the interface cannot take.
 int Narrow(int64_t size);
+std::vector<int> Narrow(const std::vector<int64_t>& sizes);
 
 // A packed tensor. The shape is N, C, H, W.
 LegacyTensor DescribeLegacyTensor(cudnnTensorFormat_t format, DType dtype,

@@ -53,31 +53,30 @@ class LegacyRunner : public Runner {
 LegacyConv::LegacyConv(cudnnHandle_t handle, const Problem& problem, DType compute_type,
                        cudnnMathType_t math_type)
     : handle_(handle),
-      conv_(std::get<Conv>(problem.op)),
+      conv_(std::get<Conv>(problem.op).Raised(2)),
       one_(ScalarType(problem), 1),
       zero_(ScalarType(problem), 0),
       x_(DescribeLegacyTensor(TensorFormat(conv_), problem.dtype,
                               conv_.LayoutOf(Conv::Part::kX).shape)),
       y_(DescribeLegacyTensor(TensorFormat(conv_), problem.dtype,
                               conv_.LayoutOf(Conv::Part::kY).shape)) {
-  const Conv::Axis& height = conv_.height;
-  const Conv::Axis& width = conv_.width;
   cudnnFilterDescriptor_t filter = nullptr;
   Check(cudnnCreateFilterDescriptor(&filter), "cudnnCreateFilterDescriptor");
   w_.reset(filter);
-  Check(cudnnSetFilter4dDescriptor(filter, CudnnTypeOf(problem.dtype), TensorFormat(conv_),
-                                   Narrow(conv_.k), Narrow(conv_.c / conv_.groups),
-                                   Narrow(height.filter), Narrow(width.filter)),
-        "cudnnSetFilter4dDescriptor");
+  Check(cudnnSetFilterNdDescriptor(filter, CudnnTypeOf(problem.dtype), TensorFormat(conv_),
+                                   2 + conv_.dimensions,
+                                   Narrow(conv_.LayoutOf(Conv::Part::kW).shape).data()),
+        "cudnnSetFilterNdDescriptor");
 
   cudnnConvolutionDescriptor_t convolution = nullptr;
   Check(cudnnCreateConvolutionDescriptor(&convolution), "cudnnCreateConvolutionDescriptor");
   convolution_.reset(convolution);
-  Check(cudnnSetConvolution2dDescriptor(convolution, Narrow(height.pad), Narrow(width.pad),
-                                        Narrow(height.stride), Narrow(width.stride),
-                                        Narrow(height.dilation), Narrow(width.dilation),
+  Check(cudnnSetConvolutionNdDescriptor(convolution, conv_.dimensions,
+                                        Narrow(conv_.EachAxis(&Conv::Axis::pad)).data(),
+                                        Narrow(conv_.EachAxis(&Conv::Axis::stride)).data(),
+                                        Narrow(conv_.EachAxis(&Conv::Axis::dilation)).data(),
                                         CUDNN_CROSS_CORRELATION, CudnnTypeOf(compute_type)),
-        "cudnnSetConvolution2dDescriptor");
+        "cudnnSetConvolutionNdDescriptor");
   Check(cudnnSetConvolutionGroupCount(convolution, Narrow(conv_.groups)),
         "cudnnSetConvolutionGroupCount");
   Check(cudnnSetConvolutionMathType(convolution, math_type), "cudnnSetConvolutionMathType");

@@ -33,7 +33,7 @@ class LegacyConv {
 
  private:
   cudnnHandle_t handle_;
-  Conv conv_;
+  Conv conv_;  // In two or three dimensions: cuDNN's tensors have at least four axes.
   Scalar one_;
   Scalar zero_;
   LegacyTensor x_;

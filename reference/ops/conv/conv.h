@@ -3,6 +3,8 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
+#include <functional>
+#include <vector>
 
 #include "reference/tensor/layout.h"
 
@@ -10,7 +12,7 @@ namespace drift {
 
 class Operation;
 
-// One pass of a 2-D convolution as neural networks mean it, a cross-correlation:
+// One pass of a convolution as neural networks mean it, a cross-correlation. In two dimensions:
 //   y[n, k, p, q] = sum of w[k, c, r, s] * x[n, group's first channel + c,
 //                                            p * stride - pad + r * dilation, likewise for q and s]
 struct Conv {
@@ -18,7 +20,7 @@ struct Conv {
   // A gradient has the shape and layout of its tensor, so kY stands for dy too.
   enum class Part { kX, kW, kY };
 
-  // The height or the width.
+  // The depth, the height or the width. One that the convolution lacks keeps these values.
   struct Axis {
     int64_t input = 1;
     int64_t filter = 1;
@@ -39,7 +41,9 @@ struct Conv {
   int64_t groups = 1;
   Axis height = {};
   Axis width = {};
-  bool nhwc = false;  // All three tensors are stored channels-last: NHWC, KRSC and NPQK.
+  bool nhwc = false;   // All three tensors are stored channels-last: NHWC, KRSC and NPQK.
+  int dimensions = 2;  // 1 has only the width, and 3 the depth too.
+  Axis depth = {};
 
   static std::array<Conv, 3> Kinds() {
     return {{{Pass::kForward}, {Pass::kDataGradient}, {Pass::kWeightGradient}}};
@@ -56,26 +60,57 @@ struct Conv {
     return std::array{Part::kY, Part::kX, Part::kW}[static_cast<size_t>(pass)];
   }
 
-  // The axes are NCHW, KCRS or NKPQ whatever the storage. Nothing is padded.
-  Layout LayoutOf(Part part) const {
-    if (part == Part::kX) return Stored(n, c, height.input, width.input);
-    if (part == Part::kW) return Stored(k, c / groups, height.filter, width.filter);
-    return Stored(n, k, height.Output(), width.Output());
+  // Those that it has, outermost first.
+  std::vector<Axis> Axes() const {
+    const std::array all{depth, height, width};
+    return {all.end() - dimensions, all.end()};
   }
+
+  // One value for each of them, as in EachAxis(&Axis::stride) or EachAxis(&Axis::Output).
+  template <typename Member>
+  std::vector<int64_t> EachAxis(Member member) const {
+    std::vector<int64_t> values;
+    for (const Axis& axis : Axes()) values.push_back(std::invoke(member, axis));
+    return values;
+  }
+
+  // The axes are NCHW, KCRS or NKPQ whatever the storage, with one fewer or one more in one or
+  // three dimensions. Nothing is padded.
+  Layout LayoutOf(Part part) const {
+    if (part == Part::kX) return Stored(n, c, EachAxis(&Axis::input));
+    if (part == Part::kW) return Stored(k, c / groups, EachAxis(&Axis::filter));
+    return Stored(n, k, EachAxis(&Axis::Output));
+  }
+
+  int64_t Taps() const { return depth.filter * height.filter * width.filter; }
+  // Of one channel of one image of y.
+  int64_t OutputPixels() const { return depth.Output() * height.Output() * width.Output(); }
 
   // The most products that one output sums.
   int64_t Terms() const {
-    if (pass == Pass::kWeightGradient) return n * height.Output() * width.Output();
-    return (pass == Pass::kForward ? c : k) / groups * height.filter * width.filter;
+    if (pass == Pass::kWeightGradient) return n * OutputPixels();
+    return (pass == Pass::kForward ? c : k) / groups * Taps();
+  }
+
+  // The same numbers at the same addresses, seen with more axes, each of size 1.
+  Conv Raised(int at_least) const {
+    Conv raised = *this;
+    raised.dimensions = dimensions < at_least ? at_least : dimensions;
+    return raised;
   }
 
   bool operator==(const Conv&) const = default;
 
  private:
-  Layout Stored(int64_t count, int64_t channels, int64_t rows, int64_t columns) const {
-    const int64_t size = channels * rows * columns;
-    if (nhwc) return {{count, channels, rows, columns}, {size, 1, columns * channels, channels}};
-    return {{count, channels, rows, columns}, {size, rows * columns, columns, 1}};
+  Layout Stored(int64_t count, int64_t channels, const std::vector<int64_t>& sizes) const {
+    Layout layout{{count, channels}, std::vector<int64_t>(2 + sizes.size())};
+    for (const int64_t size : sizes) layout.shape.push_back(size);
+    int64_t stride = nhwc ? channels : 1;
+    for (size_t axis = layout.shape.size(); axis-- > 2; stride *= layout.shape[axis])
+      layout.strides[axis] = stride;
+    layout.strides[1] = nhwc ? 1 : stride;
+    layout.strides[0] = nhwc ? stride : stride * channels;
+    return layout;
   }
 };
 

@@ -33,6 +33,9 @@ std::vector<SuiteEntry> ConvEntries(Suite suite) {
             {"n3_c5_h11_w7_k7_r5_s5_pad2", "n1_c6_h13_w9_k4_r3_s2_pad1x0_stride2x1_dil1x2_g2"});
   AddChecks(entries, "layouts",
             {"n2_c8_h7_w9_k16_r3_s3_pad1_nhwc", "n2_c8_h7_w9_k8_r3_s3_g8_nhwc"});
+  AddChecks(
+      entries, "one and three dimensions",
+      {"n2_c6_w19_k4_s3_pad2_stride2_dil2_g2", "n2_c3_d5_h4_w6_k4_t3_r2_s3_pad1x0x1_stride2x1x1"});
   for (const DType dtype : {kF64, kF16, kBf16})
     AddChecks(entries, "types", {"n2_c8_h6_w6_k16_r3_s3_pad1"}, dtype);
   return entries;
@@ -59,7 +62,10 @@ class ConvOperation : public SumOfProductsOperation {
             {"b", kTensor}};
   }
   bool Recognises(const std::string& shape) const override {
-    return std::isalpha(shape[0]) != 0 && !OperationFor(Train()).Recognises(shape);
+    return std::isalpha(shape[0]) != 0 &&
+           std::ranges::none_of(AllOperations(), [&](const Operation* other) {
+             return other->family() != family() && other->Recognises(shape);
+           });
   }
   Problem::Op Read(const Request& request) const override {
     return ReadConvRequest(pass_, request);
@@ -75,30 +81,29 @@ class ConvOperation : public SumOfProductsOperation {
 
   Facts Describe(const Problem& problem) const override {
     const Conv& conv = std::get<Conv>(problem.op);
-    return {{"n", conv.n},
-            {"c", conv.c},
-            {"h", conv.height.input},
-            {"w", conv.width.input},
-            {"k", conv.k},
-            {"r", conv.height.filter},
-            {"s", conv.width.filter},
-            {"p", conv.height.Output()},
-            {"q", conv.width.Output()},
-            {"pad_h", conv.height.pad},
-            {"pad_w", conv.width.pad},
-            {"stride_h", conv.height.stride},
-            {"stride_w", conv.width.stride},
-            {"dilation_h", conv.height.dilation},
-            {"dilation_w", conv.width.dilation},
-            {"groups", conv.groups},
-            {"layout", std::string(conv.nhwc ? "nhwc" : "nchw")},
-            {"terms", conv.Terms()}};
+    Facts facts{{"n", conv.n},
+                {"c", conv.c},
+                {"k", conv.k},
+                {"groups", conv.groups},
+                {"layout", LayoutName(conv)},
+                {"terms", conv.Terms()}};
+    for (const AxisNames& names : NamesOfAxes(conv)) {
+      const Conv::Axis& axis = conv.*names.axis;
+      const std::string input(1, names.input);
+      facts[input] = axis.input;
+      facts[std::string(1, names.filter)] = axis.filter;
+      facts[std::string(1, names.output)] = axis.Output();
+      facts["pad_" + input] = axis.pad;
+      facts["stride_" + input] = axis.stride;
+      facts["dilation_" + input] = axis.dilation;
+    }
+    return facts;
   }
 
   double Flops(const Problem& problem) const override {
     const Conv& conv = std::get<Conv>(problem.op);
     return 2 * static_cast<double>(conv.LayoutOf(Conv::Part::kW).Elements()) *
-           static_cast<double>(conv.n * conv.height.Output() * conv.width.Output());
+           static_cast<double>(conv.n * conv.OutputPixels());
   }
 
   std::vector<Operand> Operands(const Problem& problem) const override {
@@ -130,7 +135,7 @@ class ConvOperation : public SumOfProductsOperation {
     FillByPosition(tensor, [&](const Position& at) {
       if (is_kernel && problem.input == InputKind::kIntegers)
         return distribution.Draw(random.At(lines.LineOf(at)), lines.TermOf(at));
-      const Random line = random.At(along_outer ? at.channel : at.outer).At(at.row).At(at.column);
+      const Random line = AtPlace(random.At(along_outer ? at.channel : at.outer), at);
       return distribution.Draw(line, along_outer ? at.outer : at.channel);
     });
   }
@@ -138,6 +143,14 @@ class ConvOperation : public SumOfProductsOperation {
   Reference ComputeReference(const Problem& problem, const Inputs& inputs, double max_flops,
                              size_t /*output*/) const override {
     return ConvReference(problem, inputs, max_flops);
+  }
+
+  // It also works on one image's tensors in fp64.
+  double ReferenceBytes(const Problem& problem) const override {
+    Problem image = problem;
+    std::get<Conv>(image.op).n = 1;
+    image.dtype = image.out_dtype = DType::kF64;
+    return Operation::ReferenceBytes(problem) + InputBytes(image) + OutputBytes(image);
   }
 
   std::vector<double> Terms(const Problem& problem, const Inputs& inputs,
@@ -174,8 +187,9 @@ class ConvOperation : public SumOfProductsOperation {
                  }};
     }
     for (const bool nhwc : {false, true}) {
-      Problem& stored = anatomy.layouts.emplace_back(nhwc ? "nhwc" : "nchw", problem).second;
+      Problem stored = problem;
       std::get<Conv>(stored.op).nhwc = nhwc;
+      anatomy.layouts.emplace_back(LayoutName(std::get<Conv>(stored.op)), stored);
     }
     return anatomy;
   }

@@ -17,7 +17,7 @@ constexpr int64_t kFewestProbes = 4;
 constexpr int64_t kEnoughOutputs = 1024;
 
 Random At(Random random, const Position& at) {
-  return random.At(at.outer).At(at.channel).At(at.row).At(at.column);
+  return AtPlace(random.At(at.outer).At(at.channel), at);
 }
 
 template <typename Signal, typename Kernel>
@@ -40,8 +40,9 @@ int64_t LivePlace(const Conv& conv, const Conv::Axis& axis) {
 // At least how many elements of the signal reach the output through such places.
 int64_t ElementsSeen(const Conv& conv) {
   if (conv.pass == Conv::Pass::kWeightGradient) return conv.c;
-  return conv.n * conv.groups * OutputsReading(conv.height, BusiestTap(conv.height)).size() *
-         OutputsReading(conv.width, BusiestTap(conv.width)).size();
+  int64_t seen = conv.n * conv.groups;
+  for (const Conv::Axis& axis : conv.Axes()) seen *= OutputsReading(axis, BusiestTap(axis)).size();
+  return seen;
 }
 
 }  // namespace
@@ -101,6 +102,7 @@ ProbeSeries ConvPrecisionProbes(const Problem& problem, int precision) {
       return 1 + std::ldexp(1.0, -static_cast<int>(turn % cases + 1));
     };
     const Random random = Random(problem.seed).Of("probe");
+    const int64_t slice = LivePlace(conv, conv.depth);
     const int64_t row = LivePlace(conv, conv.height);
     const int64_t column = LivePlace(conv, conv.width);
     const int64_t planes = lines.planes();
@@ -112,7 +114,7 @@ ProbeSeries ConvPrecisionProbes(const Problem& problem, int precision) {
                                 : index + At(random, at).Below(cases));
         },
         [&](const Position& at) {
-          if (at.row != row || at.column != column ||
+          if (at.slice != slice || at.row != row || at.column != column ||
               lines.PlaneOf(at) != lines.LineOf(at) % planes)
             return 0.0;
           return index < in_kernel ? value(index * lines.count() + lines.LineOf(at)) : 1.0;

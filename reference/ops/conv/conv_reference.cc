@@ -69,58 +69,85 @@ void Multiply(const Conv& conv, const Tensor& signal, const Tensor& kernel, bool
   if (sums_images) take(0, total);
 }
 
-// Calls add(index in the signal, index in the kernel) for each term that one image gives the output
-// `at`. The indices are within that image.
-template <typename Add>
-void ForEachTerm(const Conv& conv, const Position& at, const Add& add) {
-  const Conv::Axis& height = conv.height;
-  const Conv::Axis& width = conv.width;
-  const int64_t channels = conv.c / conv.groups;
-  const int64_t filters = conv.k / conv.groups;
-  const int64_t x_plane = height.input * width.input;
-  const int64_t taps = height.filter * width.filter;
-  const int64_t y_rows = height.Output();
-  const int64_t y_columns = width.Output();
-  const auto inside = [](int64_t position, int64_t size) {
-    return position >= 0 && position < size;
-  };
+// Along one axis, the places in the signal and in the kernel that meet in the output at `at`.
+using Pairs = std::vector<std::pair<int64_t, int64_t>>;
 
-  if (conv.pass == Pass::kWeightGradient) {
-    const int64_t x = (at.outer / filters * channels + at.channel) * x_plane;
-    const int64_t dy = at.outer * y_rows * y_columns;
-    const Range rows = OutputsReading(height, at.row);
-    const Range columns = OutputsReading(width, at.column);
-    for (int64_t p = rows.begin; p < rows.end; ++p) {
-      for (int64_t q = columns.begin; q < columns.end; ++q)
-        add(x + InputAt(height, p, at.row) * width.input + InputAt(width, q, at.column),
-            dy + p * y_columns + q);
-    }
+void FindPairs(Pass pass, const Conv::Axis& axis, int64_t at, Pairs& pairs) {
+  pairs.clear();
+  if (pass == Pass::kWeightGradient) {
+    const Range outputs = OutputsReading(axis, at);
+    for (int64_t p = outputs.begin; p < outputs.end; ++p)
+      pairs.emplace_back(InputAt(axis, p, at), p);
     return;
   }
-  for (int64_t tap = 0; tap < taps; ++tap) {
-    const int64_t r = tap / width.filter;
-    const int64_t s = tap % width.filter;
-    if (conv.pass == Pass::kForward) {
-      const int64_t row = InputAt(height, at.row, r);
-      const int64_t column = InputAt(width, at.column, s);
-      if (!inside(row, height.input) || !inside(column, width.input)) continue;
-      const int64_t x = at.channel / filters * channels * x_plane + row * width.input + column;
-      const int64_t w = at.channel * channels * taps + tap;
-      for (int64_t c = 0; c < channels; ++c) add(x + c * x_plane, w + c * taps);
-      continue;
-    }
-    const int64_t p = (at.row - InputAt(height, 0, r)) / height.stride;
-    const int64_t q = (at.column - InputAt(width, 0, s)) / width.stride;
-    if (!inside(p, y_rows) || !inside(q, y_columns) || InputAt(height, p, r) != at.row ||
-        InputAt(width, q, s) != at.column) {
-      continue;
-    }
-    const int64_t first = at.channel / channels * filters;
-    for (int64_t k = first; k < first + filters; ++k) {
-      add((k * y_rows + p) * y_columns + q, (k * channels + at.channel % channels) * taps + tap);
-    }
+  const bool forward = pass == Pass::kForward;
+  const int64_t size = forward ? axis.input : axis.Output();
+  for (int64_t tap = 0; tap < axis.filter; ++tap) {
+    const int64_t place =
+        forward ? InputAt(axis, at, tap) : (at - InputAt(axis, 0, tap)) / axis.stride;
+    if (place >= 0 && place < size && (forward || InputAt(axis, place, tap) == at))
+      pairs.emplace_back(place, tap);
   }
 }
+
+// Finds the terms of single outputs. Each thread needs one of its own.
+class TermFinder {
+ public:
+  explicit TermFinder(const Conv& conv)
+      : conv_(conv),
+        output_(conv.LayoutOf(conv.Output())),
+        signal_(SizesOf(conv.LayoutOf(conv.Inputs()[0]))),
+        kernel_(SizesOf(conv.LayoutOf(conv.Inputs()[1]))) {}
+
+  // Calls add(index in the signal, index in the kernel) for each term that one image gives the
+  // output at `index`. The indices are within that image.
+  template <typename Add>
+  void ForEachTerm(int64_t index, const Add& add) {
+    const Position at = PositionOf(output_, index);
+    FindPairs(conv_.pass, conv_.depth, at.slice, slices_);
+    FindPairs(conv_.pass, conv_.height, at.row, rows_);
+    FindPairs(conv_.pass, conv_.width, at.column, columns_);
+    const Planes planes = PlanesOf(at);
+    const auto offset = [](const Position& size, int64_t plane, int64_t slice, int64_t row,
+                           int64_t column) {
+      return ((plane * size.slice + slice) * size.row + row) * size.column + column;
+    };
+    const int64_t signal_step = offset(signal_, 1, 0, 0, 0);
+    const int64_t kernel_step = offset(kernel_, planes.kernel_step, 0, 0, 0);
+    for (const auto& [slice, t] : slices_) {
+      for (const auto& [row, r] : rows_) {
+        for (const auto& [column, s] : columns_) {
+          const int64_t signal = offset(signal_, planes.signal, slice, row, column);
+          const int64_t kernel = offset(kernel_, planes.kernel, t, r, s);
+          for (int64_t i = 0; i < planes.count; ++i)
+            add(signal + i * signal_step, kernel + i * kernel_step);
+        }
+      }
+    }
+  }
+
+ private:
+  // The first of each input that an output sums over. The signal's follow each other.
+  struct Planes {
+    int64_t signal, kernel, kernel_step, count;
+  };
+
+  Planes PlanesOf(const Position& at) const {
+    const int64_t channels = conv_.c / conv_.groups;
+    const int64_t filters = conv_.k / conv_.groups;
+    if (conv_.pass == Pass::kForward)
+      return {at.channel / filters * channels, at.channel * channels, 1, channels};
+    if (conv_.pass == Pass::kWeightGradient)
+      return {at.outer / filters * channels + at.channel, at.outer, 0, 1};
+    const int64_t first = at.channel / channels * filters;
+    return {first, first * channels + at.channel % channels, channels, filters};
+  }
+
+  Conv conv_;
+  Layout output_;
+  Position signal_, kernel_;  // Their sizes.
+  Pairs slices_, rows_, columns_;
+};
 
 void SumDirectly(const Conv& conv, const Inputs& inputs, Reference& reference) {
   const Layout layout = conv.LayoutOf(conv.Output());
@@ -128,6 +155,7 @@ void SumDirectly(const Conv& conv, const Inputs& inputs, Reference& reference) {
   const auto size = std::ssize(reference.value);
   reference.low.resize(size);
   Images images(conv, inputs[0], inputs[1], false);
+  TermFinder finder(conv);
   Range positions{0, conv.pass == Pass::kWeightGradient ? size : 0};
   for (int64_t image = 0; image < conv.n; ++image) {
     images.Load(image);
@@ -136,14 +164,12 @@ void SumDirectly(const Conv& conv, const Inputs& inputs, Reference& reference) {
       while (positions.end < size && reference.IndexOf(positions.end) < (image + 1) * per_image)
         ++positions.end;
     }
-#pragma omp parallel for num_threads(DefaultThreads()) if (positions.size() > 256)
+#pragma omp parallel for firstprivate(finder) \
+    num_threads(DefaultThreads()) if (positions.size() > 256)
     for (int64_t position = positions.begin; position < positions.end; ++position) {
-      const int64_t index = reference.IndexOf(position);
-      Position at = RowStart(layout, index / layout.Columns());
-      at.column = index % layout.Columns();
       DoubleDouble sum{reference.value[position], reference.low[position]};
       double scale = 0;
-      ForEachTerm(conv, at, [&](int64_t in_signal, int64_t in_kernel) {
+      finder.ForEachTerm(reference.IndexOf(position), [&](int64_t in_signal, int64_t in_kernel) {
         const double left = images.signal()[in_signal];
         const double right = images.kernel()[in_kernel];
         sum.AddProduct(left, right);
@@ -171,19 +197,21 @@ struct Extremes {
 
 SumOfProducts ConvSum(const Conv& conv, double largest_signal, double largest_kernel,
                       double kernel_sum) {
-  const Layout signal = conv.LayoutOf(conv.Inputs()[0]);
-  const Layout kernel = conv.LayoutOf(conv.Inputs()[1]);
-  const auto axis = [&](const Conv::Axis& side, size_t index) {
-    return Correlation::Axis{side.filter, signal.shape[index], kernel.shape[index],
-                             side.input + 2 * side.pad + side.Reach()};
-  };
+  // A library runs one dimension as two, with a height of 1.
+  const Conv raised = conv.Raised(2);
+  const Layout signal = raised.LayoutOf(conv.Inputs()[0]);
+  const Layout kernel = raised.LayoutOf(conv.Inputs()[1]);
+  std::vector<Correlation::Axis> axes;
+  for (size_t index = 2; const Conv::Axis& side : raised.Axes()) {
+    axes.push_back({side.filter, signal.shape[index], kernel.shape[index],
+                    side.input + 2 * side.pad + side.Reach()});
+    ++index;
+  }
   return {.products = conv.Terms(),
           .largest_left = largest_signal,
           .largest_right = largest_kernel,
-          .correlation = Correlation{{axis(conv.height, 2), axis(conv.width, 3)},
-                                     conv.pass == Pass::kWeightGradient,
-                                     KernelLines(conv).planes(),
-                                     kernel_sum}};
+          .correlation = Correlation{axes, conv.pass == Pass::kWeightGradient,
+                                     KernelLines(conv).planes(), kernel_sum}};
 }
 
 void Convolve(const Conv& conv, const Inputs& inputs, Tensor& output) {
@@ -192,16 +220,15 @@ void Convolve(const Conv& conv, const Inputs& inputs, Tensor& output) {
 }
 
 std::vector<double> ConvTerms(const Conv& conv, const Inputs& inputs, int64_t index) {
-  const Layout layout = conv.LayoutOf(conv.Output());
-  Position at = RowStart(layout, index / layout.Columns());
-  at.column = index % layout.Columns();
+  const Position at = PositionOf(conv.LayoutOf(conv.Output()), index);
+  TermFinder finder(conv);
   const bool sums_images = conv.pass == Pass::kWeightGradient;
   const Range images = sums_images ? Range{0, conv.n} : Range{at.outer, at.outer + 1};
   std::vector<double> terms;
   for (int64_t image = images.begin; image < images.end; ++image) {
     const int64_t signal = image * (inputs[0].layout().Elements() / conv.n);
     const int64_t kernel = sums_images ? image * (inputs[1].layout().Elements() / conv.n) : 0;
-    ForEachTerm(conv, at, [&](int64_t in_signal, int64_t in_kernel) {
+    finder.ForEachTerm(index, [&](int64_t in_signal, int64_t in_kernel) {
       terms.push_back(inputs[0].At(signal + in_signal) * inputs[1].At(kernel + in_kernel));
     });
   }
@@ -239,10 +266,10 @@ Reference ConvReference(const Problem& problem, const Inputs& inputs, double max
   const KernelLines lines(conv);
   std::vector<double> line_sums(lines.count());
   const Layout& layout = inputs[1].layout();
-  std::vector<double> plane(layout.shape[2] * layout.shape[3]);
-  for (int64_t row = 0, rows = layout.Rows(); row < rows; row += layout.shape[2]) {
-    inputs[1].Read(row * layout.Columns(), plane);
-    double& sum = line_sums[lines.LineOf(RowStart(layout, row))];
+  std::vector<double> plane(lines.plane_size());
+  for (int64_t first = 0, end = layout.Elements(); first < end; first += std::ssize(plane)) {
+    inputs[1].Read(first, plane);
+    double& sum = line_sums[lines.LineOf(PositionOf(layout, first))];
     for (const double value : plane) {
       kernel.Add(value);
       sum += std::abs(value);

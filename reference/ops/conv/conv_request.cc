@@ -15,9 +15,13 @@ namespace {
 
 using Part = Conv::Part;
 
-const char* AxesText(Part part) {
-  return std::array{"(n, c, h, w)", "(k, c / g, r, s)",
-                    "(n, k, output height, output width)"}[static_cast<size_t>(part)];
+std::string AxesText(const Conv& conv, Part part) {
+  std::string text = std::array{"(n, c", "(k, c / g", "(n, k"}[static_cast<size_t>(part)];
+  for (const AxisNames& names : NamesOfAxes(conv)) {
+    text += part == Part::kY ? fmt::format(", output {}", names.side)
+                             : fmt::format(", {}", part == Part::kX ? names.input : names.filter);
+  }
+  return text + ")";
 }
 
 void RequireRange(std::string_view name, int64_t value, int64_t lowest) {
@@ -36,7 +40,8 @@ void ValidateSteps(const Conv::Axis& axis, std::string_view side) {
   RequireRange(fmt::format("dil (in {})", side), axis.dilation, 1);
 }
 
-void ValidateAxis(const Conv::Axis& axis, std::string_view side, char input, char filter) {
+void ValidateAxis(const Conv::Axis& axis, const AxisNames& names) {
+  const auto& [side, input, filter, output, member] = names;
   RequireRange(fmt::format("{} (the input's {})", input, side), axis.input, 1);
   RequireRange(fmt::format("{} (the filter's {})", filter, side), axis.filter, 1);
   ValidateSteps(axis, side);
@@ -65,9 +70,9 @@ std::map<Part, std::vector<int64_t>> ReadShapes(const Conv& conv, const Request&
                                    OperandName(conv.Inputs()[0]), OperandName(conv.Inputs()[1])));
     }
     const TensorFile file(path);
-    if (file.shape().size() != 4) {
-      throw UsageError(fmt::format("{}, but {} has four axes, {}", file.Text(), OperandName(part),
-                                   AxesText(part)));
+    if (file.shape().size() < 3 || file.shape().size() > 5) {
+      throw UsageError(fmt::format("{}, but {} has four axes, {}, or three or five in 1-D or 3-D",
+                                   file.Text(), OperandName(part), AxesText(conv.Raised(2), part)));
     }
     shapes[part] = file.shape();
   }
@@ -93,8 +98,9 @@ void FillSizes(const std::map<Part, std::vector<int64_t>>& shapes, Conv& conv) {
     RequireRange("g (the groups)", conv.groups, 1);
     fill(conv.c, per_group * conv.groups);
   }
-  for (size_t index = 2; Conv::Axis * axis : {&conv.height, &conv.width}) {
-    ValidateSteps(*axis, index == 2 ? "height" : "width");
+  for (size_t index = 2; const AxisNames& names : NamesOfAxes(conv)) {
+    Conv::Axis* axis = &(conv.*names.axis);
+    ValidateSteps(*axis, names.side);
     fill_from(Part::kX, index, axis->input);
     fill_from(Part::kW, index, axis->filter);
     if (shapes.contains(Part::kY)) {
@@ -109,12 +115,15 @@ void FillSizes(const std::map<Part, std::vector<int64_t>>& shapes, Conv& conv) {
 
 // With a stride, several sizes give the same dy, and a guess would be a different problem.
 void RequireWhatFilesCannotTell(const Conv& conv) {
-  for (const Conv::Axis& axis : {conv.height, conv.width}) {
+  for (const Conv::Axis& axis : conv.Axes()) {
     if (conv.pass == Conv::Pass::kDataGradient && axis.stride > 1 && axis.input == kUnknownSize)
-      throw UsageError("with a stride, dy and w do not fix the size of x: give h and w in --shape");
+      throw UsageError(
+          fmt::format("with a stride, dy and w do not fix the size of x: give {} in --shape",
+                      std::array{"w", "h and w", "d, h and w"}[conv.dimensions - 1]));
     if (conv.pass == Conv::Pass::kWeightGradient && axis.stride > 1 && axis.filter == kUnknownSize)
       throw UsageError(
-          "with a stride, x and dy do not fix the filter's size: give r and s in --shape");
+          fmt::format("with a stride, x and dy do not fix the filter's size: give {} in --shape",
+                      std::array{"s", "r and s", "t, r and s"}[conv.dimensions - 1]));
   }
 }
 
@@ -132,30 +141,35 @@ void ValidateConv(const Conv& conv) {
     throw UsageError(
         fmt::format("{} is {}, which g = {} groups do not divide", name, channels, conv.groups));
   }
-  ValidateAxis(conv.height, "height", 'h', 'r');
-  ValidateAxis(conv.width, "width", 'w', 's');
+  for (const AxisNames& names : NamesOfAxes(conv)) ValidateAxis(conv.*names.axis, names);
   // cuDNN's limit. It also keeps every product of sizes far from overflow.
-  const auto require_size = [](const char* name, const std::vector<int64_t>& sizes) {
+  const auto require_size = [](const char* name, int64_t count, int64_t channels,
+                               std::vector<int64_t> sizes) {
+    sizes.insert(sizes.begin(), {count, channels});
     double elements = 1;
     for (const int64_t size : sizes) elements *= static_cast<double>(size);
     if (elements <= INT_MAX) return;
     throw UsageError(fmt::format("{} would be {}, and a tensor has at most {} elements", name,
                                  fmt::join(sizes, " by "), INT_MAX));
   };
-  require_size("x", {conv.n, conv.c, conv.height.input, conv.width.input});
-  require_size("w", {conv.k, conv.c / conv.groups, conv.height.filter, conv.width.filter});
-  require_size("y", {conv.n, conv.k, conv.height.Output(), conv.width.Output()});
-  for (const auto& [side, axis] :
-       {std::pair{"height", conv.height}, std::pair{"width", conv.width}}) {
+  require_size("x", conv.n, conv.c, conv.EachAxis(&Conv::Axis::input));
+  require_size("w", conv.k, conv.c / conv.groups, conv.EachAxis(&Conv::Axis::filter));
+  require_size("y", conv.n, conv.k, conv.EachAxis(&Conv::Axis::Output));
+  for (const AxisNames& names : NamesOfAxes(conv)) {
+    const Conv::Axis& axis = conv.*names.axis;
     if (OutputsReading(axis, BusiestTap(axis)).size() > 0) continue;
     throw UsageError(
-        fmt::format("in {}, this stride and dilation put the filter on padding alone", side));
+        fmt::format("in {}, this stride and dilation put the filter on padding alone", names.side));
   }
 }
 
 Conv ReadConvRequest(Conv::Pass pass, const Request& request) {
   const Conv::Axis unknown{.input = kUnknownSize, .filter = kUnknownSize};
-  Conv conv{pass, kUnknownSize, kUnknownSize, kUnknownSize, kUnknownSize, unknown, unknown};
+  Conv conv{pass, kUnknownSize, kUnknownSize, kUnknownSize, kUnknownSize, unknown, unknown, false,
+            1,    unknown};
+  std::map<Part, std::vector<int64_t>> shapes;
+  if (!request.files.empty()) shapes = ReadShapes(conv, request);
+  for (const auto& [part, shape] : shapes) conv = conv.Raised(static_cast<int>(shape.size()) - 2);
   const std::optional<bool> nhwc = request.Given<bool>("nhwc");
   conv.nhwc = nhwc.value_or(false);
   conv = ParseConvShape(request.shape, conv);
@@ -163,9 +177,13 @@ Conv ReadConvRequest(Conv::Pass pass, const Request& request) {
     throw UsageError("--nhwc contradicts the shape " + request.shape);
   conv.nhwc = nhwc.value_or(conv.nhwc);
 
-  std::map<Part, std::vector<int64_t>> shapes;
-  if (!request.files.empty()) {
-    shapes = ReadShapes(conv, request);
+  for (const auto& [part, shape] : shapes) {
+    if (std::ssize(shape) == 2 + conv.dimensions) continue;
+    throw UsageError(fmt::format("the file for {} has shape ({}), but a {}-D convolution needs {}",
+                                 OperandName(part), fmt::join(shape, ", "), conv.dimensions,
+                                 AxesText(conv, part)));
+  }
+  if (!shapes.empty()) {
     RequireWhatFilesCannotTell(conv);
     FillSizes(shapes, conv);
   }
@@ -175,7 +193,7 @@ Conv ReadConvRequest(Conv::Pass pass, const Request& request) {
     if (shape == conv.LayoutOf(part).shape) continue;
     throw UsageError(fmt::format("the file for {} has shape ({}), but {} needs {} = ({})",
                                  OperandName(part), fmt::join(shape, ", "), ConvShapeName(conv),
-                                 AxesText(part), fmt::join(conv.LayoutOf(part).shape, ", ")));
+                                 AxesText(conv, part), fmt::join(conv.LayoutOf(part).shape, ", ")));
   }
   return conv;
 }

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstdint>
 
+#include "reference/inputs/random.h"
 #include "reference/ops/conv/conv.h"
 #include "reference/tensor/tensor.h"
 
@@ -38,23 +39,37 @@ inline int64_t BusiestTap(const Conv::Axis& axis) {
   return best;
 }
 
-// A logical position in one of the tensors.
+// A logical position in one of the tensors. It is 0 along an axis that the convolution lacks.
 struct Position {
-  int64_t outer, channel, row, column;
+  int64_t outer, channel, slice, row, column;
 };
 
-// Of the first element of a row, as Tensor::Fill counts rows.
-inline Position RowStart(const Layout& layout, int64_t row) {
-  const int64_t plane = row / layout.shape[2];
-  return {plane / layout.shape[1], plane % layout.shape[1], row % layout.shape[2], 0};
+// The sizes of a tensor, with 1 for each axis that it lacks.
+inline Position SizesOf(const Layout& layout) {
+  const std::vector<int64_t>& shape = layout.shape;
+  return {shape[0], shape[1], shape.size() > 4 ? shape[2] : 1,
+          shape.size() > 3 ? shape.end()[-2] : 1, shape.back()};
+}
+
+inline Position PositionOf(const Layout& layout, int64_t index) {
+  const Position size = SizesOf(layout);
+  const int64_t row = index / size.column;
+  const int64_t plane = row / size.row / size.slice;
+  return {plane / size.channel, plane % size.channel, row / size.row % size.slice, row % size.row,
+          index % size.column};
+}
+
+// The generator for a place in a plane. The first slice has the values of a 2-D tensor.
+inline Random AtPlace(Random plane, const Position& at) {
+  return (at.slice == 0 ? plane : plane.At(-at.slice)).At(at.row).At(at.column);
 }
 
 // Sets every element to value(position).
 template <typename Function>
 void FillByPosition(Tensor& tensor, const Function& value) {
   tensor.Fill([&](int64_t row, int64_t column, std::span<double> values) {
-    Position at = RowStart(tensor.layout(), row);
-    for (at.column = column; double& element : values) {
+    Position at = PositionOf(tensor.layout(), row * tensor.layout().Columns() + column);
+    for (double& element : values) {
       element = value(at);
       ++at.column;
     }
@@ -67,7 +82,7 @@ class KernelLines {
  public:
   explicit KernelLines(const Conv& conv)
       : conv_(conv),
-        shape_(conv.LayoutOf(conv.Inputs()[1]).shape),
+        size_(SizesOf(conv.LayoutOf(conv.Inputs()[1]))),
         group_size_(conv.k / conv.groups) {}
 
   int64_t count() const { return conv_.pass == Conv::Pass::kDataGradient ? conv_.c : conv_.k; }
@@ -75,7 +90,7 @@ class KernelLines {
   int64_t LineOf(const Position& at) const {
     if (conv_.pass == Conv::Pass::kForward) return at.outer;
     if (conv_.pass == Conv::Pass::kWeightGradient) return at.channel;
-    return at.outer / group_size_ * shape_[1] + at.channel;
+    return at.outer / group_size_ * size_.channel + at.channel;
   }
 
   // Which of the planes that are summed it lies in: a channel of its group, or an image.
@@ -84,15 +99,16 @@ class KernelLines {
     return conv_.pass == Conv::Pass::kWeightGradient ? at.outer : at.outer % group_size_;
   }
 
-  int64_t planes() const { return conv_.Terms() / (shape_[2] * shape_[3]); }
+  int64_t plane_size() const { return size_.slice * size_.row * size_.column; }
+  int64_t planes() const { return conv_.Terms() / plane_size(); }
 
   int64_t TermOf(const Position& at) const {
-    return (PlaneOf(at) * shape_[2] + at.row) * shape_[3] + at.column;
+    return ((PlaneOf(at) * size_.slice + at.slice) * size_.row + at.row) * size_.column + at.column;
   }
 
  private:
   Conv conv_;
-  std::vector<int64_t> shape_;
+  Position size_;
   int64_t group_size_;
 };
 

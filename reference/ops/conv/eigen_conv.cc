@@ -24,13 +24,13 @@ class Convolver {
  public:
   explicit Convolver(const Conv& conv)
       : conv_(conv),
-        x_(conv.LayoutOf(Conv::Part::kX)),
-        w_(conv.LayoutOf(Conv::Part::kW)),
-        y_(conv.LayoutOf(Conv::Part::kY)),
+        x_(conv.Raised(3).LayoutOf(Conv::Part::kX)),
+        w_(conv.Raised(3).LayoutOf(Conv::Part::kW)),
+        y_(conv.Raised(3).LayoutOf(Conv::Part::kY)),
         filters_(conv.k / conv.groups),
-        taps_(conv.height.filter * conv.width.filter),
+        taps_(conv.Taps()),
         depth_(w_.shape[1] * taps_),
-        pixels_(y_.shape[2] * y_.shape[3]),
+        pixels_(conv.OutputPixels()),
         tiles_(DivideUp(pixels_, kTilePixels)),
         block_(DivideUp(w_.shape[1], DivideUp(depth_, kTileTaps))),
         blocks_(DivideUp(w_.shape[1], block_)) {}
@@ -125,7 +125,7 @@ class Convolver {
     for (int64_t k = 0, dense = 0; k < conv_.k; ++k) {
       for (int64_t c = 0; c < w_.shape[1]; ++c) {
         for (int64_t tap = 0; tap < taps_; ++tap)
-          visit(dense++, k * w_.strides[0] + c * w_.strides[1] + tap * w_.strides[3]);
+          visit(dense++, k * w_.strides[0] + c * w_.strides[1] + tap * w_.strides[4]);
       }
     }
   }
@@ -138,13 +138,13 @@ class Convolver {
 
   int64_t FirstPixel(const Tile& tile) const {
     return tile.image * y_.strides[0] + tile.group * filters_ * y_.strides[1] +
-           tile.pixels.begin * y_.strides[3];
+           tile.pixels.begin * y_.strides[4];
   }
 
   template <typename Visit>
   void ForEachPixel(const Tile& tile, const Visit& visit) const {
     const int64_t size = tile.pixels.size();
-    const int64_t step = y_.strides[3];
+    const int64_t step = y_.strides[4];
     for (int64_t k = 0; k < filters_; ++k) {
       const int64_t first = FirstPixel(tile) + k * y_.strides[1];
       for (int64_t i = 0; i < size; ++i) visit(k * size + i, first + i * step);
@@ -162,22 +162,27 @@ class Convolver {
   // Visits each stretch of the unfolded tile that comes from x and not from padding.
   template <typename Visit>
   void ForEachRun(const Tile& tile, const Visit& visit) const {
-    const int64_t width = y_.shape[3];
+    const int64_t height = y_.shape[3];
+    const int64_t width = y_.shape[4];
     const int64_t size = tile.pixels.size();
-    const int64_t step = conv_.width.stride * x_.strides[3];
+    const int64_t step = conv_.width.stride * x_.strides[4];
     const int64_t slab = tile.image * x_.strides[0] + tile.group * w_.shape[1] * x_.strides[1];
+    // Of y, counted through all its slices.
+    const Range lines{tile.pixels.begin / width, DivideUp(tile.pixels.end, width)};
     for (int64_t tap = 0; tap < taps_; ++tap) {
-      const int64_t r = tap / conv_.width.filter;
+      const int64_t t = tap / conv_.width.filter / conv_.height.filter;
+      const int64_t r = tap / conv_.width.filter % conv_.height.filter;
       const int64_t s = tap % conv_.width.filter;
-      const Range rows = OutputsReading(conv_.height, r);
       const Range columns = OutputsReading(conv_.width, s);
-      const int64_t end = std::min(rows.end, DivideUp(tile.pixels.end, width));
-      for (int64_t p = std::max(rows.begin, tile.pixels.begin / width); p < end; ++p) {
-        const Range run{std::max(columns.begin, tile.pixels.begin - p * width),
-                        std::min(columns.end, tile.pixels.end - p * width)};
-        const int64_t dense = tap * size + p * width + run.begin - tile.pixels.begin;
-        const int64_t stored = slab + InputAt(conv_.height, p, r) * x_.strides[2] +
-                               InputAt(conv_.width, run.begin, s) * x_.strides[3];
+      for (int64_t line = lines.begin; line < lines.end; ++line) {
+        const int64_t slice = InputAt(conv_.depth, line / height, t);
+        const int64_t row = InputAt(conv_.height, line % height, r);
+        if (slice < 0 || slice >= x_.shape[2] || row < 0 || row >= x_.shape[3]) continue;
+        const Range run{std::max(columns.begin, tile.pixels.begin - line * width),
+                        std::min(columns.end, tile.pixels.end - line * width)};
+        const int64_t dense = tap * size + line * width + run.begin - tile.pixels.begin;
+        const int64_t stored = slab + slice * x_.strides[2] + row * x_.strides[3] +
+                               InputAt(conv_.width, run.begin, s) * x_.strides[4];
         for (int64_t c = tile.channels.begin; c < tile.channels.end && run.size() > 0; ++c) {
           visit(dense + (c - tile.channels.begin) * taps_ * size, stored + c * x_.strides[1], step,
                 run.size());
@@ -187,7 +192,7 @@ class Convolver {
   }
 
   void Unfold(const Tile& tile, const double* x, double* patches) const {
-    if (conv_.height.pad > 0 || conv_.width.pad > 0)
+    if (conv_.depth.pad > 0 || conv_.height.pad > 0 || conv_.width.pad > 0)
       std::fill_n(patches, tile.channels.size() * taps_ * tile.pixels.size(), 0.0);
     ForEachRun(tile, [&](int64_t dense, int64_t stored, int64_t step, int64_t count) {
       if (step == 1) return void(std::copy_n(x + stored, count, patches + dense));
@@ -196,8 +201,8 @@ class Convolver {
   }
 
   Conv conv_;
-  Layout x_, w_, y_;
-  int64_t filters_;  // Of one group.
+  Layout x_, w_, y_;  // With five axes.
+  int64_t filters_;   // Of one group.
   int64_t taps_;
   int64_t depth_;
   int64_t pixels_;

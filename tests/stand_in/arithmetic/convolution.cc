@@ -23,8 +23,9 @@ Tensor GroupOf(Tensor tensor, int axis, std::int64_t group, std::int64_t groups)
 }
 
 Tensor Flipped(Tensor tensor) {
-  tensor.address =
-      reinterpret_cast<std::uintptr_t>(tensor.At({0, 0, tensor.sizes[2] - 1, tensor.sizes[3] - 1}));
+  tensor.address = reinterpret_cast<std::uintptr_t>(
+      tensor.At({0, 0, tensor.sizes[2] - 1, tensor.sizes[3] - 1}, tensor.slices - 1));
+  tensor.slice_stride = -tensor.slice_stride;
   for (const int axis : {2, 3}) tensor.strides[axis] = -tensor.strides[axis];
   return tensor;
 }
@@ -35,11 +36,18 @@ Tensor Transposed(Tensor tensor) {
   return tensor;
 }
 
-Planes Decode(const Tensor& tensor) {
-  Planes planes{tensor.sizes, {}};
-  planes.values.reserve(tensor.Count());
-  ForEachIndex(tensor.sizes, [&](auto... index) {
-    planes.values.push_back(Load(tensor.format, tensor.At({index...})));
+// The third dimension is folded away: each of `copies` slices of the output becomes an image, and
+// each of `taps` slices of the filter a channel. `source(copy, tap)` is a slice, or -1 for zeros.
+template <typename Source>
+Planes Decode(const Tensor& tensor, std::int64_t copies, std::int64_t taps, const Source& source) {
+  const auto [count, channels, height, width] = tensor.sizes;
+  Planes planes{{count * copies, channels * taps, height, width}, {}};
+  ForEachIndex(planes.sizes, [&](auto outer, auto channel, auto row, auto column) {
+    const std::int64_t slice = source(outer % copies, channel % taps);
+    planes.values.push_back(
+        slice < 0
+            ? 0
+            : Load(tensor.format, tensor.At({outer / copies, channel / taps, row, column}, slice)));
   });
   return planes;
 }
@@ -54,13 +62,16 @@ std::array<Tensor, 3> Roles(const Convolution& convolution, std::int64_t group) 
   return {Transposed(x), Transposed(y), Transposed(w)};
 }
 
+Axis AxisOf(Pass pass, std::int64_t taps, std::int64_t pad, std::int64_t stride,
+            std::int64_t dilation) {
+  if (pass == Pass::kForward) return {stride, dilation, pad, 1};
+  if (pass == Pass::kBackwardFilter) return {dilation, stride, pad, 1};
+  return {1, dilation, (taps - 1) * dilation - pad, stride};
+}
+
 Axis AxisOf(const Convolution& convolution, int axis) {
-  const std::int64_t stride = convolution.stride[axis];
-  const std::int64_t dilation = convolution.dilation[axis];
-  const std::int64_t pad = convolution.pad_before[axis];
-  if (convolution.pass == Pass::kForward) return {stride, dilation, pad, 1};
-  if (convolution.pass == Pass::kBackwardFilter) return {dilation, stride, pad, 1};
-  return {1, dilation, (convolution.w.sizes[2 + axis] - 1) * dilation - pad, stride};
+  return AxisOf(convolution.pass, convolution.w.sizes[2 + axis], convolution.pad_before[axis],
+                convolution.stride[axis], convolution.dilation[axis]);
 }
 
 // Indexed by output * taps + tap.
@@ -126,11 +137,18 @@ void ComputeConvolution(const Convolution& convolution, const ConvolutionRecipe&
   for (std::int64_t group = 0; group < convolution.groups; ++group) {
     const std::array<Tensor, 3> roles = Roles(convolution, group);
     const Tensor& output = roles[2];
-    Correlation correlation{Decode(roles[0]),
-                            Decode(roles[1]),
-                            {AxisOf(convolution, 0), AxisOf(convolution, 1)},
-                            {output.sizes[2], output.sizes[3]},
-                            convolution.pass == Pass::kBackwardFilter};
+    const Axis across =
+        AxisOf(convolution.pass, convolution.w.slices, convolution.across.pad_before,
+               convolution.across.stride, convolution.across.dilation);
+    const auto in_input = [&](std::int64_t slice, std::int64_t tap) {
+      return across.Source(slice, tap, roles[0].slices);
+    };
+    Correlation correlation{
+        Decode(roles[0], output.slices, roles[1].slices, in_input),
+        Decode(roles[1], 1, roles[1].slices, [](auto, auto tap) { return tap; }),
+        {AxisOf(convolution, 0), AxisOf(convolution, 1)},
+        {output.sizes[2], output.sizes[3]},
+        convolution.pass == Pass::kBackwardFilter};
     const std::int64_t depth = convolution.Depth();
     for (std::int64_t channel = 1; recipe.drops_last_term && channel <= output.sizes[1];
          ++channel) {
@@ -141,11 +159,13 @@ void ComputeConvolution(const Convolution& convolution, const ConvolutionRecipe&
             ? CorrelateDirectly(correlation, recipe.sums, output.format)
             : CorrelateByTransform(correlation, recipe);
     const double* sum = sums.data();
-    ForEachIndex({output.sizes[0], output.sizes[2], output.sizes[3], output.sizes[1]},
-                 [&](auto image, auto row, auto column, auto channel) {
-                   std::byte* element = output.At({image, channel, row, column});
-                   Store(output.format, RoundTo(scale_format, *sum++), element);
-                 });
+    ForEachIndex(
+        {output.sizes[0] * output.slices, output.sizes[2], output.sizes[3], output.sizes[1]},
+        [&](auto image, auto row, auto column, auto channel) {
+          std::byte* element =
+              output.At({image / output.slices, channel, row, column}, image % output.slices);
+          Store(output.format, RoundTo(scale_format, *sum++), element);
+        });
   }
 }
 

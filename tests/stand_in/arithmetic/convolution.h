@@ -19,18 +19,24 @@ struct Tensor {
   Format format = Format::kF32;
   Extents sizes{};
   Extents strides{};
+  // A tensor with five axes has that many slices between its channels and its height.
+  int rank = 4;
+  std::int64_t slices = 1;
+  std::int64_t slice_stride = 1;
 
-  std::int64_t Count() const { return sizes[0] * sizes[1] * sizes[2] * sizes[3]; }
+  std::int64_t Count() const { return sizes[0] * sizes[1] * slices * sizes[2] * sizes[3]; }
   std::size_t Bytes() const { return static_cast<std::size_t>(Count()) * SizeOf(format); }
 
-  std::byte* At(const Extents& index) const {
-    std::int64_t offset = 0;
+  std::byte* At(const Extents& index, std::int64_t slice = 0) const {
+    std::int64_t offset = slice * slice_stride;
     for (int axis = 0; axis < 4; ++axis) offset += index[axis] * strides[axis];
     return reinterpret_cast<std::byte*>(address +
                                         static_cast<std::size_t>(offset) * SizeOf(format));
   }
 
-  std::byte* Last() const { return At({sizes[0] - 1, sizes[1] - 1, sizes[2] - 1, sizes[3] - 1}); }
+  std::byte* Last() const {
+    return At({sizes[0] - 1, sizes[1] - 1, sizes[2] - 1, sizes[3] - 1}, slices - 1);
+  }
 };
 
 enum class Pass : std::uint8_t { kForward, kBackwardData, kBackwardFilter };
@@ -47,6 +53,12 @@ struct Convolution {
   PerAxis stride{};
   PerAxis dilation{};
   Format compute_format = Format::kF32;
+  // The same settings along the slices.
+  struct {
+    std::int64_t pad_before = 0, pad_after = 0, stride = 1, dilation = 1;
+  } across = {};
+
+  bool HasThreeDimensions() const { return x.rank == 5; }
 
   const Tensor& Output() const {
     if (pass == Pass::kForward) return y;

@@ -40,6 +40,13 @@ struct Axis {
   std::int64_t dilation;
   std::int64_t pad;
   std::int64_t spacing;  // The input's elements lie this far apart, with zeros between them.
+
+  // A position in an input of that size, or -1 for a zero.
+  std::int64_t Source(std::int64_t output, std::int64_t tap, std::int64_t size) const {
+    const std::int64_t position = output * step + tap * dilation - pad;
+    if (position < 0 || position % spacing != 0) return -1;
+    return position / spacing < size ? position / spacing : -1;
+  }
 };
 
 // The form that one group of any pass takes: output[i][p][q][o] is the sum over c, r and s of
@@ -53,10 +60,7 @@ struct Correlation {
 
   // Returns -1 for a zero.
   std::int64_t Source(int axis, std::int64_t output, std::int64_t tap) const {
-    const auto [step, dilation, pad, spacing] = axes[axis];
-    const std::int64_t position = output * step + tap * dilation - pad;
-    if (position < 0 || position % spacing != 0) return -1;
-    return position / spacing < input.sizes[2 + axis] ? position / spacing : -1;
+    return axes[axis].Source(output, tap, input.sizes[2 + axis]);
   }
 };
 

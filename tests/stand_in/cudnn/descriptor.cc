@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "tests/stand_in/cudnn/fusion.h"
 #include "tests/stand_in/cudnn/norm.h"
 
 namespace stand_in::cudnn {
@@ -47,16 +48,6 @@ void PutInteger(Descriptor& descriptor, Name name, std::int64_t value) {
   descriptor.Put(name, CUDNN_TYPE_INT64, 1, &value);
 }
 
-template <std::size_t kCount>
-std::array<std::int64_t, kCount> Integers(const Descriptor& descriptor, Name name) {
-  const std::vector<std::int64_t> values = descriptor.All<std::int64_t>(name);
-  Require(values.size() == kCount, "only 2-D convolutions of 4-D tensors are simulated",
-          Error::kNotSupported);
-  std::array<std::int64_t, kCount> array{};
-  std::ranges::copy(values, array.begin());
-  return array;
-}
-
 double Scale(const Descriptor& operation, Name name, double otherwise) {
   const auto found = operation.attributes.find(name);
   if (found == operation.attributes.end()) return otherwise;
@@ -72,9 +63,9 @@ Graph ReadOperation(const Descriptor& operation, const OperationNames& names) {
         Referenced(operation, names.tensors[role], CUDNN_BACKEND_TENSOR_DESCRIPTOR);
     Require(tensor.All<char>(CUDNN_ATTR_TENSOR_IS_VIRTUAL) != std::vector<char>{1},
             "virtual tensors are not simulated", Error::kNotSupported);
-    tensors[role] = {0, FormatOf(tensor.One<cudnnDataType_t>(CUDNN_ATTR_TENSOR_DATA_TYPE)),
-                     Integers<4>(tensor, CUDNN_ATTR_TENSOR_DIMENSIONS),
-                     Integers<4>(tensor, CUDNN_ATTR_TENSOR_STRIDES)};
+    tensors[role] = TensorOf(FormatOf(tensor.One<cudnnDataType_t>(CUDNN_ATTR_TENSOR_DATA_TYPE)),
+                             tensor.All<std::int64_t>(CUDNN_ATTR_TENSOR_DIMENSIONS),
+                             tensor.All<std::int64_t>(CUDNN_ATTR_TENSOR_STRIDES));
     graph.ids[role] = tensor.One<std::int64_t>(CUDNN_ATTR_TENSOR_UNIQUE_ID);
     graph.alignments[role] = tensor.One<std::int64_t>(CUDNN_ATTR_TENSOR_BYTE_ALIGNMENT);
   }
@@ -88,11 +79,14 @@ Graph ReadOperation(const Descriptor& operation, const OperationNames& names) {
       .w = tensors[1],
       .y = tensors[2],
       .groups = tensors[0].sizes[1] / std::max<std::int64_t>(tensors[1].sizes[1], 1),
-      .pad_before = Integers<2>(settings, CUDNN_ATTR_CONVOLUTION_PRE_PADDINGS),
-      .pad_after = Integers<2>(settings, CUDNN_ATTR_CONVOLUTION_POST_PADDINGS),
-      .stride = Integers<2>(settings, CUDNN_ATTR_CONVOLUTION_FILTER_STRIDES),
-      .dilation = Integers<2>(settings, CUDNN_ATTR_CONVOLUTION_DILATIONS),
       .compute_format = FormatOf(settings.One<cudnnDataType_t>(CUDNN_ATTR_CONVOLUTION_COMP_TYPE))};
+  const auto numbers = [&](Name name) { return settings.All<std::int64_t>(name); };
+  Require(numbers(CUDNN_ATTR_CONVOLUTION_SPATIAL_DIMS) == Numbers{tensors[0].rank - 2},
+          "the descriptors' numbers of dimensions differ");
+  SetSteps(graph.convolution, numbers(CUDNN_ATTR_CONVOLUTION_PRE_PADDINGS),
+           numbers(CUDNN_ATTR_CONVOLUTION_POST_PADDINGS),
+           numbers(CUDNN_ATTR_CONVOLUTION_FILTER_STRIDES),
+           numbers(CUDNN_ATTR_CONVOLUTION_DILATIONS));
   return graph;
 }
 
@@ -107,10 +101,14 @@ void FinalizeGraph(Descriptor& graph) {
   const std::vector<void*> operations = graph.All<void*>(CUDNN_ATTR_OPERATIONGRAPH_OPS);
   Require(!operations.empty(), "the graph has no operation");
   const cudnnBackendDescriptorType_t type = FindDescriptor(operations.front()).type;
+  if (IsFusedOperation(type)) {
+    graph.graph.attention = std::make_shared<Dataflow>(Fuse(operations));
+    return;
+  }
   Require(
       operations.size() == 1 && (IsNormOperation(type) ||
                                  std::ranges::count(kOperations, type, &OperationNames::type) == 1),
-      "only graphs of one convolution or one norm are simulated", Error::kNotSupported);
+      "only one convolution, one norm or attention is simulated", Error::kNotSupported);
   graph.graph = FindFinalized(operations.front(), type).graph;
   if (!graph.graph.norm) CheckShapes(graph.graph.convolution);
 }
@@ -223,6 +221,8 @@ void Finalize(Descriptor& descriptor) {
     default:
       Require(descriptor.type != CUDNN_BACKEND_KNOB_INFO_DESCRIPTOR,
               "only an engine fills a knob's description", Error::kNotSupported);
+      if (IsFusedOperation(descriptor.type))
+        descriptor.graph.attention = std::make_shared<Dataflow>(ReadFusedOperation(descriptor));
       if (IsNormOperation(descriptor.type)) descriptor.graph.norm = ReadNorm(descriptor);
       for (const OperationNames& names : kOperations) {
         if (names.type == descriptor.type) descriptor.graph = ReadOperation(descriptor, names);

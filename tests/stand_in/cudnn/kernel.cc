@@ -17,16 +17,8 @@ constexpr std::size_t kWorkspaceAlignment = 16;
 constexpr int kScratchByte = 0x7B;
 constexpr PerAxis kOnes{1, 1};
 
-// The stride of an axis with one element means nothing.
-bool IsNchw(const Tensor& tensor) {
-  const Extents packed = PackedStrides(tensor.sizes, /*channels_last=*/false);
-  for (int axis = 0; axis < 4; ++axis) {
-    if (tensor.sizes[axis] > 1 && tensor.strides[axis] != packed[axis]) return false;
-  }
-  return true;
-}
-
 void CheckWinogradLimits(Method method, const Convolution& convolution) {
+  Support(!convolution.HasThreeDimensions(), "Winograd has only two dimensions");
   const std::int64_t side = convolution.w.sizes[2];
   Support(
       side == convolution.w.sizes[3] && (side == 3 || (side == 5 && method == Method::kWinograd4)),
@@ -36,6 +28,15 @@ void CheckWinogradLimits(Method method, const Convolution& convolution) {
 
 void CheckFftLimits(Method method, const Convolution& convolution) {
   const bool tiled = method == Method::kTiledFft;
+  if (convolution.HasThreeDimensions()) {
+    const Tensor& w = convolution.w;
+    Support(tiled && convolution.pass != Pass::kBackwardFilter, "this FFT has only two dimensions");
+    Support(std::max({w.slices, w.sizes[2], w.sizes[3]}) <= 16, "the transform would be too large");
+    Support(convolution.stride == kOnes && convolution.across.stride == 1,
+            "an FFT does not take this stride");
+    Support(w.slices > std::max(convolution.across.pad_before, convolution.across.pad_after),
+            "an FFT needs a filter larger than the padding");
+  }
   const bool one_dimensional = convolution.w.sizes[2] == 1 || convolution.w.sizes[3] == 1;
   for (const int axis : {0, 1}) {
     const std::int64_t taps = convolution.w.sizes[2 + axis];
@@ -103,15 +104,59 @@ void RequireCorrelation(cudnnConvolutionMode_t mode) {
   Require(mode == CUDNN_CROSS_CORRELATION, "only cross-correlation is simulated");
 }
 
-Extents PackedStrides(const Extents& sizes, bool channels_last) {
-  const auto [count, channels, height, width] = sizes;
-  if (channels_last) return {height * width * channels, 1, width * channels, channels};
-  return {channels * height * width, height * width, width, 1};
+Tensor TensorOf(Format format, Numbers sizes, Numbers strides) {
+  Require((sizes.size() == 4 || sizes.size() == 5) && strides.size() == sizes.size(),
+          "a tensor has four or five axes", Error::kNotSupported);
+  Tensor tensor{0,
+                format,
+                {sizes[0], sizes[1], sizes.end()[-2], sizes.back()},
+                {strides[0], strides[1], strides.end()[-2], strides.back()},
+                static_cast<int>(sizes.size())};
+  if (tensor.rank == 5) {
+    tensor.slices = sizes[2];
+    tensor.slice_stride = strides[2];
+  }
+  return tensor;
+}
+
+Tensor Packed(Tensor tensor, bool channels_last) {
+  const auto [count, channels, height, width] = tensor.sizes;
+  const std::int64_t step = channels_last ? channels : 1;
+  const std::int64_t pixels = tensor.slices * height * width;
+  tensor.strides = {channels * pixels, channels_last ? 1 : pixels, width * step, step};
+  tensor.slice_stride = height * width * step;
+  return tensor;
+}
+
+void SetSteps(Convolution& convolution, const Numbers& pad_before, const Numbers& pad_after,
+              const Numbers& stride, const Numbers& dilation) {
+  const int rank = convolution.x.rank;
+  const auto in_plane = [&](const Numbers& numbers) {
+    Require(
+        convolution.w.rank == rank && convolution.y.rank == rank && std::ssize(numbers) == rank - 2,
+        "the descriptors' numbers of dimensions differ");
+    return PerAxis{numbers.end()[-2], numbers.back()};
+  };
+  convolution.pad_before = in_plane(pad_before);
+  convolution.pad_after = in_plane(pad_after);
+  convolution.stride = in_plane(stride);
+  convolution.dilation = in_plane(dilation);
+  if (rank == 5) convolution.across = {pad_before[0], pad_after[0], stride[0], dilation[0]};
+}
+
+// The stride of an axis with one element means nothing.
+bool IsNchw(const Tensor& tensor) {
+  const Tensor packed = Packed(tensor, /*channels_last=*/false);
+  for (int axis = 0; axis < 4; ++axis) {
+    if (tensor.sizes[axis] > 1 && tensor.strides[axis] != packed.strides[axis]) return false;
+  }
+  return tensor.slices == 1 || tensor.slice_stride == packed.slice_stride;
 }
 
 void CheckShapes(const Convolution& convolution) {
   for (const Tensor* tensor : {&convolution.x, &convolution.w, &convolution.y}) {
-    Require(std::ranges::min(tensor->sizes) > 0 && std::ranges::min(tensor->strides) > 0,
+    Require(std::ranges::min(tensor->sizes) > 0 && std::ranges::min(tensor->strides) > 0 &&
+                tensor->slices > 0 && tensor->slice_stride > 0,
             "a size or a stride is not positive");
   }
   const Extents& x = convolution.x.sizes;
@@ -128,6 +173,11 @@ void CheckShapes(const Convolution& convolution) {
                 y[2 + axis] == slack / convolution.stride[axis] + 1,
             "the height or width of y is wrong");
   }
+  const auto& [pad_before, pad_after, stride, dilation] = convolution.across;
+  const std::int64_t slack =
+      convolution.x.slices + pad_before + pad_after - (convolution.w.slices - 1) * dilation - 1;
+  Require(stride > 0 && slack >= 0 && convolution.y.slices == slack / stride + 1,
+          "the depth of y is wrong");
 }
 
 void CheckTypes(const Convolution& convolution) {
@@ -155,6 +205,8 @@ void CheckLimits(const Kernel& kernel, const Convolution& convolution) {
   CheckTypes(convolution);
   const Format format = convolution.x.format;
   Support(HasUnit(kernel.unit, format), "the GPU lacks the unit", Error::kArchitecture);
+  Support((kernel.traits & kPatchMatrix) == 0 || !convolution.HasThreeDimensions(),
+          "the algorithm has only two dimensions");
   unsigned traits = kernel.traits;
   if (kernel.method != Method::kDirect) {
     traits |= kNoDilation | kNchwOnly | (kernel.method == Method::kWinograd4 ? 0 : kNoF16Compute);
@@ -167,7 +219,8 @@ void CheckLimits(const Kernel& kernel, const Convolution& convolution) {
   }
   Support((traits & kNoF16Compute) == 0 || convolution.compute_format != Format::kF16,
           "the algorithm does not compute in f16");
-  Support((traits & kNoDilation) == 0 || convolution.dilation == kOnes,
+  Support((traits & kNoDilation) == 0 ||
+              (convolution.dilation == kOnes && convolution.across.dilation == 1),
           "the algorithm needs a dilation of 1");
   Support((traits & kNchwOnly) == 0 ||
               (IsNchw(convolution.x) && IsNchw(convolution.w) && IsNchw(convolution.y)),
@@ -214,7 +267,7 @@ void Submit(cudaStream_t stream, const Kernel& kernel, Convolution convolution, 
   PlantInRecipe(fault, recipe.sums);
   if (fault == Fault::kTransposeA) {
     Tensor& input = convolution.pass == Pass::kBackwardData ? convolution.y : convolution.x;
-    input.strides = PackedStrides(input.sizes, IsNchw(input));
+    input = Packed(input, IsNchw(input));
   }
   work.run = [convolution, recipe, written] {
     if (written.bytes > 0)

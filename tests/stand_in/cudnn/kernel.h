@@ -5,6 +5,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <vector>
 
 #include "tests/stand_in/arithmetic/convolution.h"
 #include "tests/stand_in/core/settings.h"
@@ -48,8 +49,19 @@ void RequireUnscaled(double alpha, double beta);
 void RequireUnscaled(Format format, const void* alpha, const void* beta);
 void RequireCorrelation(cudnnConvolutionMode_t mode);
 
-// The strides of a tightly packed tensor.
-Extents PackedStrides(const Extents& sizes, bool channels_last);
+using Numbers = std::vector<std::int64_t>;
+
+// With four axes or five, and no address.
+Tensor TensorOf(Format format, Numbers sizes, Numbers strides);
+
+// With the strides of a tightly packed tensor.
+Tensor Packed(Tensor tensor, bool channels_last);
+
+// Each has a number for each dimension of the convolution's tensors.
+void SetSteps(Convolution& convolution, const Numbers& pad_before, const Numbers& pad_after,
+              const Numbers& stride, const Numbers& dilation);
+
+bool IsNchw(const Tensor& tensor);
 
 // The rules for shapes and types that hold whatever runs the convolution.
 void CheckShapes(const Convolution& convolution);

@@ -86,13 +86,9 @@ struct Request {
 
 using PerDimension = std::array<int, CUDNN_DIM_MAX>;
 
-Extents FirstFour(const PerDimension& values) {
-  return {values[0], values[1], values[2], values[3]};
-}
-
-void RequireRank(int rank, int expected) {
+Numbers First(int rank, const PerDimension& values) {
   Require(rank > 0, "a descriptor was never set");
-  Require(rank == expected, "only 2-D convolutions are simulated", Error::kNotSupported);
+  return {values.begin(), values.begin() + rank};
 }
 
 Tensor ReadFilter(cudnnFilterDescriptor_t descriptor) {
@@ -102,9 +98,8 @@ Tensor ReadFilter(cudnnFilterDescriptor_t descriptor) {
   PerDimension sizes{};
   Forward(STAND_IN_REAL(cudnnGetFilterNdDescriptor)(descriptor, CUDNN_DIM_MAX, &type, &layout,
                                                     &rank, sizes.data()));
-  RequireRank(rank, 4);
-  return {0, FormatOf(type), FirstFour(sizes),
-          PackedStrides(FirstFour(sizes), layout == CUDNN_TENSOR_NHWC)};
+  return Packed(TensorOf(FormatOf(type), First(rank, sizes), Numbers(rank)),
+                layout == CUDNN_TENSOR_NHWC);
 }
 
 Request ReadRequest(const Descriptors& call) {
@@ -125,19 +120,16 @@ Request ReadRequest(const Descriptors& call) {
                                                          &mode, &compute));
   Forward(STAND_IN_REAL(cudnnGetConvolutionGroupCount)(call.convolution, &groups));
   Forward(STAND_IN_REAL(cudnnGetConvolutionMathType)(call.convolution, &request.math_type));
-  RequireRank(rank, 2);
   RequireCorrelation(mode);
   request.convolution = {.pass = call.pass,
                          .x = ReadTensor(call.x),
                          .w = ReadFilter(call.w),
                          .y = ReadTensor(call.y),
                          .groups = groups,
-                         .pad_before = {pad[0], pad[1]},
-                         .pad_after = {pad[0], pad[1]},
-                         .stride = {stride[0], stride[1]},
-                         .dilation = {dilation[0], dilation[1]},
                          .compute_format = FormatOf(compute)};
-  const Convolution& convolution = request.convolution;
+  Convolution& convolution = request.convolution;
+  SetSteps(convolution, First(rank, pad), First(rank, pad), First(rank, stride),
+           First(rank, dilation));
   CheckShapes(convolution);
   Require(
       convolution.x.format == convolution.w.format && convolution.x.format == convolution.y.format,
@@ -161,6 +153,10 @@ Kernel ChooseKernel(const Request& request, const Algorithm& algorithm) {
   Kernel kernel = algorithm.kernel.value_or(Kernel{});
   if (algorithm.has_tensor_form) kernel.unit = ChooseUnit(request.math_type, convolution.x.format);
   CheckLimits(kernel, convolution);
+  // Only IMPLICIT_PRECOMP_GEMM and the gradients' ALGO_1 take it, and they are all number 1.
+  Support(!convolution.HasThreeDimensions() || IsNchw(convolution.w) ||
+              (algorithm.number == 1 && convolution.w.format != Format::kF64),
+          "the algorithm takes no NDHWC filter of this type", Error::kLayout);
   Support(convolution.pass != Pass::kBackwardFilter ||
               algorithm.number != CUDNN_CONVOLUTION_BWD_FILTER_ALGO_0 ||
               convolution.w.format != Format::kF16 || convolution.w.Count() % 2 == 0,
@@ -261,8 +257,7 @@ Tensor ReadTensor(cudnnTensorDescriptor_t descriptor) {
   PerDimension strides{};
   Forward(STAND_IN_REAL(cudnnGetTensorNdDescriptor)(descriptor, CUDNN_DIM_MAX, &type, &rank,
                                                     sizes.data(), strides.data()));
-  RequireRank(rank, 4);
-  return {0, FormatOf(type), FirstFour(sizes), FirstFour(strides)};
+  return TensorOf(FormatOf(type), First(rank, sizes), First(rank, strides));
 }
 
 extern "C" {

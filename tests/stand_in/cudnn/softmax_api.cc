@@ -17,7 +17,8 @@ Rows ReadRows(cudnnTensorDescriptor_t descriptor, const void* data) {
           Error::kNullPointer);
   const Tensor tensor = ReadTensor(descriptor);
   const auto [count, width, height, depth] = tensor.sizes;
-  Require(height == 1 && depth == 1 && tensor.strides[0] == width && tensor.strides[1] == 1,
+  Require(tensor.rank == 4 && height == 1 && depth == 1 && tensor.strides[0] == width &&
+              tensor.strides[1] == 1,
           "only packed tensors with a height and width of 1 are simulated", Error::kNotSupported);
   CheckRowType(tensor.format);
   return {reinterpret_cast<std::uintptr_t>(data), tensor.format, count, width};

@@ -1,4 +1,4 @@
-"""cuDNN calls for a convolution variant."""
+"""cuDNN calls for a variant."""
 
 import re
 
@@ -42,11 +42,21 @@ def _legacy(problem: Problem, entry: Entry, compute_type: str) -> list[str]:
     algorithm = dict(enumerate(_ALGORITHMS[prefix].split()))[whole(settings, "algorithm")]
     math_type = dict(enumerate(_MATH_TYPES.split()))[whole(settings, "math_type")]
     first, second, output = (f"{name[-1]}_desc, {name}" for name in tensors.split())
-    steps = [whole(shape, f"{key}_{x}") for key in ("pad", "stride", "dilation") for x in "hw"]
+    # cuDNN takes one dimension as two, with a height of 1.
+    shape = {"pad_h": 0, "stride_h": 1, "dilation_h": 1, **shape}
+    axes = "dhw" if "d" in shape else "hw"
+    pad, stride, dilation = (
+        ", ".join(str(whole(shape, f"{key}_{x}")) for x in axes)
+        for key in ("pad", "stride", "dilation")
+    )
+    arrays, call = [], f"2dDescriptor(conv, {pad}, {stride}, {dilation}"
+    if "d" in shape:
+        arrays = [f"const int pad[] = {{{pad}}}, stride[] = {{{stride}}}, dil[] = {{{dilation}}};"]
+        call = "NdDescriptor(conv, 3, pad, stride, dil"
     return [
         f"const {'double' if problem.facts['dtype'] == 'f64' else 'float'} one = 1, zero = 0;",
-        f"cudnnSetConvolution2dDescriptor(conv, {', '.join(map(str, steps))}, "
-        f"CUDNN_CROSS_CORRELATION, {compute_type});",
+        *arrays,
+        f"cudnnSetConvolution{call}, CUDNN_CROSS_CORRELATION, {compute_type});",
         f"cudnnSetConvolutionGroupCount(conv, {whole(shape, 'groups')});",
         f"cudnnSetConvolutionMathType(conv, CUDNN_{math_type});",
         f"cudnnConvolution{function}(handle, &one, {first}, {second}, conv,",
@@ -106,10 +116,30 @@ def _graph(settings: Json, compute_type: str) -> list[str]:
     ]
 
 
-def convolution(problem: Problem, entry: Entry) -> Recipe:
-    settings = entry.settings
-    compute_type = _COMPUTE_TYPES[str(settings["compute_type"])]
+def _softmax(problem: Problem, settings: Json) -> list[str]:
+    op = problem.facts["op"]
+    passes = {"softmax": 1, "log_softmax": 1, "softmax_grad": 2}[op]
+    algorithm = dict(enumerate(("FAST", "ACCURATE", "LOG")))[whole(settings, "algorithm")]
+    mode = dict(enumerate(("INSTANCE", "CHANNEL")))[whole(settings, "mode")]
+    start = f"handle, CUDNN_SOFTMAX_{algorithm}, CUDNN_SOFTMAX_MODE_{mode}, &one"
+    sizes = ", ".join(str(whole(problem.facts["shape"], key)) for key in ("rows", "width"))
+    return [
+        f"const float one = 1, zero = 0;  // desc is NCHW, with the sizes {sizes}, 1, 1.",
+        f"cudnnSoftmaxForward({start}, desc, x, &zero, desc, y);",
+        f"cudnnSoftmaxBackward({start}, desc, y, desc, dy, &zero, desc, dx);",
+    ][: 1 + passes]
+
+
+def library(problem: Problem, entry: Entry) -> Recipe:
+    settings, is_convolution = entry.settings, problem.facts["op"] in PASSES
+    if settings["api"] == "legacy" and not is_convolution:
+        return Recipe(c=_softmax(problem, settings))
+    compute_type = _COMPUTE_TYPES[str(settings["compute_type"]) if is_convolution else "f32"]
     if settings["api"] == "legacy":
         return Recipe(c=_legacy(problem, entry, compute_type))
-    note = "The numbers hold only for this GPU and this version of cuDNN."
-    return Recipe(c=_graph(settings, compute_type), notes=[note])
+    notes = ["The numbers hold only for this GPU and this version of cuDNN."]
+    if forward := settings.get("forward"):
+        notes.append(f"The forward pass before it ran on {forward}.")
+    if not is_convolution and settings.get("deterministic"):
+        notes.append("Build the graph with set_deterministic_algorithm(true).")
+    return Recipe(c=_graph(settings, compute_type), notes=notes)
