@@ -66,7 +66,7 @@ drift_speed_up(drift_kernels HEADERS ${product_headers}
 drift_speed_up(drift_cuda_plugin HEADERS ${product_headers}
   JOIN ../cublas/ ../cublaslt ../portable|../splitk|cuda|plugin|stream)
 drift_speed_up(drift_cudnn_plugin HEADERS ${product_headers}
-  JOIN graph cudnn|legacy|norm/norm|numerics|plugin)
+  JOIN graph cudnn|legacy|frontend/runner|frontend/search|numerics|plugin)
 drift_speed_up(drift_harness LEVEL -O1 EXCEPT "^measure/sampler"
   HEADERS ${product_headers} <nlohmann/json.hpp>
   JOIN base|row cli|doctor|plan import measure|process report studies/explain studies/vary studies)

@@ -52,7 +52,7 @@ foreach(folder IN LISTS CUDAToolkit_INCLUDE_DIRS)
 endforeach()
 add_feature_info(cublas DRIFT_HAVE_CUDA "needs the CUDA Toolkit, 11.8 or later")
 add_feature_info(cudnn CuDNN_FOUND "needs the CUDA Toolkit and cuDNN 8.8 or later")
-add_feature_info("cudnn's norms" CuDNNFrontend_FOUND "need cudnn-frontend 1.18, at CuDNNFrontend_ROOT")
+add_feature_info("cudnn's norms and attention" CuDNNFrontend_FOUND "need cudnn-frontend 1.18, at CuDNNFrontend_ROOT")
 add_feature_info("portable and splitk on the GPU" DRIFT_HAVE_KERNELS
   "need nvcc, and a C++ compiler that it supports")
 add_feature_info(openblas OpenBLAS_FOUND "needs OpenBLAS")

@@ -1,6 +1,8 @@
 # Like the CUDA plug-in, it uses the headers of reference/ and of that plug-in but not their code.
 add_library(drift_cudnn_plugin MODULE
   cudnn_calls.cc
+  frontend/runner.cc
+  frontend/search.cc
   graph/candidates.cc
   graph/descriptor.cc
   graph/engine.cc
@@ -13,18 +15,16 @@ add_library(drift_cudnn_plugin MODULE
   legacy/legacy_conv.cc
   legacy/legacy_softmax.cc
   legacy/legacy_variants.cc
-  norm/norm_runner.cc
-  norm/norm_search.cc
   numerics.cc
   plugin.cc
-  norm/frontend.cc)  # Last, so that the linker takes the optimised copies of templates.
+  frontend/frontend.cc)  # Last, so that the linker takes the optimised copies of templates.
 target_link_libraries(drift_cudnn_plugin PRIVATE drift_options fmt::fmt CUDA::toolkit CuDNN::cudnn
   ${CMAKE_DL_LIBS})
 # cudnn-frontend is slow to compile, and nothing of it is timed.
-set_source_files_properties(norm/frontend.cc PROPERTIES COMPILE_OPTIONS -O0)
+set_source_files_properties(frontend/frontend.cc PROPERTIES COMPILE_OPTIONS -O0)
 if(CuDNNFrontend_FOUND)
   target_include_directories(drift_cudnn_plugin SYSTEM PRIVATE ${CuDNNFrontend_INCLUDE_DIR})
-  set_source_files_properties(norm/frontend.cc PROPERTIES COMPILE_DEFINITIONS DRIFT_HAVE_CUDNN_FRONTEND)
+  set_source_files_properties(frontend/frontend.cc PROPERTIES COMPILE_DEFINITIONS DRIFT_HAVE_CUDNN_FRONTEND)
 endif()
 if(DRIFT_SANITIZE)
   # The check would need CudaDevice's type information, which the CUDA plug-in keeps to itself.

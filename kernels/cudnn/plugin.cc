@@ -2,13 +2,13 @@
 
 #include "kernels/cuda/plugin_library.h"
 #include "kernels/cudnn/cudnn_calls.h"
+#include "kernels/cudnn/frontend/runner.h"
+#include "kernels/cudnn/frontend/search.h"
 #include "kernels/cudnn/graph/graph_conv.h"
 #include "kernels/cudnn/graph/graph_search.h"
 #include "kernels/cudnn/legacy/legacy_conv.h"
 #include "kernels/cudnn/legacy/legacy_softmax.h"
 #include "kernels/cudnn/legacy/legacy_variants.h"
-#include "kernels/cudnn/norm/norm_runner.h"
-#include "kernels/cudnn/norm/norm_search.h"
 #include "kernels/cudnn/support.h"
 
 namespace drift {
@@ -32,7 +32,8 @@ class CudnnBackend : public Backend {
   std::vector<Implementation> Table() const override {
     return {Line("conv", &CudnnBackend::ListConvolutions, &CudnnBackend::PrepareConvolution),
             Line("softmax", &CudnnBackend::ListSoftmax, &CudnnBackend::PrepareSoftmax),
-            Line("norm", &CudnnBackend::ListNorms, &CudnnBackend::PrepareNorm)};
+            Line("norm", &CudnnBackend::ListGraphs, &CudnnBackend::PrepareGraph),
+            Line("attention", &CudnnBackend::ListGraphs, &CudnnBackend::PrepareGraph)};
   }
 
   Facts Libraries() const override {
@@ -73,13 +74,13 @@ class CudnnBackend : public Backend {
         *this, MakeSoftmaxRunner(handle_.get(), *device_, problem, variant));
   }
 
-  Listing ListNorms(const Problem& problem, const Query& query) const {
-    return SearchNorm(handle_.get(), device_->architecture(), problem, query);
+  Listing ListGraphs(const Problem& problem, const Query& query) const {
+    return SearchFrontendGraphs(handle_.get(), device_->architecture(), problem, query);
   }
 
-  std::unique_ptr<Runner> PrepareNorm(const Problem& problem, const Variant& variant) const {
+  std::unique_ptr<Runner> PrepareGraph(const Problem& problem, const Variant& variant) const {
     return std::make_unique<OnCurrentStream>(
-        *this, MakeNormRunner(handle_.get(), *device_, problem, variant));
+        *this, MakeFrontendRunner(handle_.get(), *device_, problem, variant));
   }
 
  private:

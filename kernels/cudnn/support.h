@@ -5,6 +5,8 @@
 #include <cstdint>
 #include <string>
 
+#include "reference/problem.h"
+
 // Versions are as NVIDIA numbers them: 13000 for CUDA 13.0, and 70 for a V100.
 namespace drift {
 
@@ -38,6 +40,29 @@ inline std::string WhyCudnnLacksNorms(int64_t version) {
   if (version >= kFirstCudnnWithNorms) return "";
   return fmt::format("the norms need cuDNN {} or later, and this is {}",
                      CudnnVersionText(kFirstCudnnWithNorms), CudnnVersionText(version));
+}
+
+// The first whose backward pass clears its own sums, and whose causal masks take any length.
+inline constexpr int64_t kFirstCudnnWithAttention = 90600;
+
+// What cudnn-frontend lets through, and cuDNN then turns down without a reason or leaves undefined.
+inline std::string WhyCudnnLacksAttention(int64_t version, int runtime_version, int architecture,
+                                          DType dtype, const Attention& attention) {
+  if (version < kFirstCudnnWithAttention) {
+    return fmt::format("attention needs cuDNN {} or later, and this is {}",
+                       CudnnVersionText(kFirstCudnnWithAttention), CudnnVersionText(version));
+  }
+  if (runtime_version < 12000) return "cuDNN's attention needs CUDA 12 or later";
+  if (architecture < 80) return "cuDNN's attention needs compute capability 8.0 or later";
+  if (dtype != DType::kF16 && dtype != DType::kBf16)
+    return fmt::format("cuDNN's attention takes f16 and bf16, and not {}", NameOf(dtype));
+  if (attention.gradient && attention.keys == 1)
+    return "cuDNN's attention has no backward pass for a single key";
+  for (int64_t sequence = 0; sequence < attention.batch; ++sequence) {
+    if (attention.QueriesOf(sequence) > 0 && attention.KeysSeenBy(sequence, 0).size() == 0)
+      return "cuDNN does not define the attention of a query that sees no key";
+  }
+  return "";
 }
 
 }  // namespace drift

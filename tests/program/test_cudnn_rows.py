@@ -199,10 +199,11 @@ def test_the_plug_in_needs_no_other_library_of_nvidias():
         assert re.findall(r"NEEDED.*\[(lib(?:cu|nv)\w*)", dynamic) == ["libcudnn"]
 
 
-def test_the_real_library_compiles_kernels_for_the_graphs(bench, tmp_path):
+def real_cudnn(bench, tmp_path):
+    """The variables under which the real library plans for the stand-in's GPU."""
     run = bench(*CUDNN, "--op=softmax", SHAPE, gpu="a100")
     if tuple(map(int, run.document["context"]["libraries"]["cudnn"].split("."))) < (9, 19):
-        pytest.skip("it builds no norm for a described device")
+        pytest.skip("it compiles nothing for a described device")
     # A driver that cannot start, and yet takes kernels.
     bodies = dict.fromkeys(DRIVER_CALLS, "return 0;")
     bodies |= dict.fromkeys(["cuInit", "cuDriverGetVersion"], "return 34;")
@@ -213,7 +214,11 @@ def test_the_real_library_compiles_kernels_for_the_graphs(bench, tmp_path):
         [*compiler, "-o", tmp_path / "libcuda.so.1"], input=source, text=True, check=True
     )
     path = ":".join(filter(None, [str(tmp_path), os.environ.get("LD_LIBRARY_PATH")]))
-    env = {"DRIFT_STAND_IN_CUDNN": "real", "LD_LIBRARY_PATH": path}
+    return {"DRIFT_STAND_IN_CUDNN": "real", "LD_LIBRARY_PATH": path}
+
+
+def test_the_real_library_compiles_kernels_for_the_graphs(bench, tmp_path):
+    env = real_cudnn(bench, tmp_path)
     for dtype, ops in (("bf16", "layer_norm,rms_norm_grad"), ("f32", "rms_norm,layer_norm_grad")):
         names = listed(bench, "h100", f"--op={ops}", "--shape=5x37", f"--dtype={dtype}", env=env)
         assert names == ["engine:1", "engine:1/forward/engine:1"]

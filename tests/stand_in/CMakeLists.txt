@@ -88,12 +88,15 @@ add_dependencies(drift_stand_in drift_stand_in_nvml)
 if(CuDNN_FOUND)
   target_sources(drift_stand_in PRIVATE
     arithmetic/convolution.cc
+    arithmetic/dataflow.cc
     arithmetic/rows.cc
     arithmetic/transforms.cc
+    cudnn/attention.cc
     cudnn/backend_api.cc
     cudnn/call.cc
     cudnn/descriptor.cc
     cudnn/engines.cc
+    cudnn/fusion.cc
     cudnn/kernel.cc
     cudnn/legacy_api.cc
     cudnn/norm.cc

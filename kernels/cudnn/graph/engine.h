@@ -35,8 +35,7 @@ class Engine {
   bool IsCompiledAtRunTime() const;
   bool ConvertsInputs() const { return numerics_.converts_to_f16; }
   bool NarrowsInputs() const { return numerics_.tf32 || numerics_.converts_to_f16; }
-  // Whether no note says that it is less accurate or less repeatable than the usual arithmetic.
-  bool IsPlain() const { return numerics_ == Numerics{numerics_.compute_type}; }
+  const Numerics& numerics() const { return numerics_; }
 
   // Whether a knob only says how a sum is split and put together again.
   bool IsAboutSplitting(int knob) const;

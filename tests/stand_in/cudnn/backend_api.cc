@@ -7,6 +7,7 @@
 
 #include "tests/stand_in/core/api_call.h"
 #include "tests/stand_in/core/report.h"
+#include "tests/stand_in/cudnn/attention.h"
 #include "tests/stand_in/cudnn/descriptor.h"
 #include "tests/stand_in/cudnn/norm.h"
 
@@ -226,6 +227,8 @@ cudnnStatus_t cudnnBackendExecute(cudnnHandle_t handle, cudnnBackendDescriptor_t
     const Descriptor& pack = FindFinalized(pack_handle, CUDNN_BACKEND_VARIANT_PACK_DESCRIPTOR);
     const auto engine = static_cast<int>(plan.configuration.engine);
     TraceDetail("engine", std::to_string(engine));
+    if (plan.graph.attention)
+      return ExecuteAttention(stream, *plan.graph.attention, plan.configuration, pack);
     if (plan.graph.norm) return ExecuteNorm(stream, *plan.graph.norm, plan.configuration, pack);
     Submit(stream, Configure(plan.graph, plan.configuration), Bind(plan.graph, pack),
            WorkspaceIn(pack, WorkspaceBytes(plan.graph, plan.configuration)),

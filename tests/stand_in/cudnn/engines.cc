@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <span>
 
+#include "tests/stand_in/cudnn/attention.h"
 #include "tests/stand_in/cudnn/call.h"
 #include "tests/stand_in/cudnn/norm.h"
 
@@ -95,10 +96,12 @@ std::int64_t MostSlices(const Convolution& convolution) {
 
 std::int64_t EngineCount(const Graph& graph) {
   constexpr std::int64_t kCounts[] = {46, 48, 44};
+  if (graph.attention) return kAttentionEngineCount;
   return graph.norm ? kNormEngineCount : kCounts[static_cast<int>(graph.convolution.pass)];
 }
 
 Engine FindEngine(const Graph& graph, std::int64_t index) {
+  if (graph.attention) return FindAttentionEngine(*graph.attention, index);
   if (graph.norm) return FindNormEngine(*graph.norm, index);
   const Convolution& convolution = graph.convolution;
   const Row* row = std::ranges::find(kRows, index, &Row::index);
@@ -155,11 +158,13 @@ Kernel Configure(const Graph& graph, const Configuration& configuration) {
 }
 
 std::size_t WorkspaceBytes(const Graph& graph, const Configuration& configuration) {
+  if (graph.attention) return AttentionWorkspaceBytes(*graph.attention, configuration);
   return graph.norm ? NormWorkspaceBytes(*graph.norm, configuration)
                     : WorkspaceBytes(Configure(graph, configuration), graph.convolution);
 }
 
 std::vector<Configuration> Recommend(const Graph& graph, cudnnBackendHeurMode_t mode) {
+  if (graph.attention) return RecommendAttention(*graph.attention, mode);
   if (graph.norm) return RecommendNorm(*graph.norm, mode);
   std::span<const std::int64_t> ranking = kRankingA;
   if (mode == CUDNN_HEUR_MODE_B) ranking = kRankingB;

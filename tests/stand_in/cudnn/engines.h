@@ -6,9 +6,11 @@
 #include <array>
 #include <cstdint>
 #include <map>
+#include <memory>
 #include <optional>
 #include <vector>
 
+#include "tests/stand_in/arithmetic/dataflow.h"
 #include "tests/stand_in/arithmetic/rows.h"
 #include "tests/stand_in/cudnn/kernel.h"
 
@@ -28,8 +30,9 @@ struct NormGraph {
   std::optional<std::int64_t> epsilon_id;
 };
 
-// A graph of one norm, or else of one convolution. The arrays are for its x, w and y.
+// A graph of attention, of one norm, or else of one convolution. The arrays are for its x, w and y.
 struct Graph {
+  std::shared_ptr<const Dataflow> attention;
   std::optional<NormGraph> norm;
   Convolution convolution;
   std::array<std::int64_t, 3> ids{};
