@@ -188,6 +188,25 @@ def test_rows_have_the_bits_of_the_cpu(bench, gpu, flags, operations):
 
 
 @needs_kernels
+@pytest.mark.parametrize(
+    ("gpu", "flags", "problems"),
+    [
+        (
+            "t4",
+            "--op=attention,attention_grad --dtype=bf16 "
+            "--shape=b2_h2_hkv1_sq5_sk37_d8_causal_window20_len37-3",
+            2,
+        ),
+        ("h100", "--op=scatter_add --dtype=f32,f16 --shape=n300_d5_into7_zipf", 2),
+    ],
+)
+def test_attention_and_scatter_have_the_bits_of_the_cpu(bench, gpu, flags, problems):
+    run = bench("--backend=portable", *flags.split(), *BRIEFLY, gpu=gpu, timing=None)
+    assert promises_kept(run) == {("portable", "portable")}
+    assert [row["variant"] for row in run.rows].count("cuda") == problems
+
+
+@needs_kernels
 @pytest.mark.parametrize("types", ["--dtype=f32", "--dtype=f16,bf16"])
 def test_sums_have_the_bits_of_the_cpu(bench, types):
     flags = ["--backend=splitk", "--op=sum", "--shape=1,300,6145", "--input=wide", types]

@@ -1,6 +1,7 @@
 # The GPU part of the installable library. It needs neither the CPU part nor, to be used, nvcc.
-add_library(drift_portable_cuda STATIC job.cc portable_cuda.cc portable_rows.cc)
-drift_add_kernels(drift_portable_cuda convolution.cu gemm.cu merge.cu rows.cu)
+add_library(drift_portable_cuda STATIC job.cc portable_cuda.cc portable_ordered.cc portable_rows.cc)
+drift_add_kernels(drift_portable_cuda
+  attention.cu convolution.cu gemm.cu merge.cu portable_scatter.cu rows.cu)
 target_include_directories(drift_portable_cuda
   PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/../include>
   PRIVATE ${PROJECT_SOURCE_DIR})
@@ -24,3 +25,18 @@ install(FILES ../include/drift/portable.h ../include/drift/portable_cuda.h
   DESTINATION ${CMAKE_INSTALL_INCLUDEDIR}/drift COMPONENT portable_cuda)
 install(FILES ${config}.cmake ${config}-version.cmake
   DESTINATION ${package_folder} COMPONENT portable_cuda)
+
+# What `drift portable` loads for CUDA tensors, linked as ../c is. Its formulas use plain operators.
+add_library(drift_portable_c_cuda MODULE c_interface.cc)
+list(APPEND drift_nvcc_flags -fmad=false -prec-div=true -prec-sqrt=true)
+drift_add_kernels(drift_portable_c_cuda pointwise.cu)
+target_include_directories(drift_portable_c_cuda PRIVATE ${PROJECT_SOURCE_DIR})
+target_link_libraries(drift_portable_c_cuda PRIVATE drift_portable_cuda)
+target_link_options(drift_portable_c_cuda PRIVATE
+  -static-libstdc++ -static-libgcc LINKER:--exclude-libs,ALL)
+set_target_properties(drift_portable_c_cuda PROPERTIES
+  OUTPUT_NAME drift_portable_c_cuda${CUDAToolkit_VERSION_MAJOR}
+  LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}
+  CXX_VISIBILITY_PRESET hidden
+  INSTALL_RPATH_USE_LINK_PATH ON)
+install(TARGETS drift_portable_c_cuda DESTINATION ${CMAKE_INSTALL_LIBDIR}/drift_bench)

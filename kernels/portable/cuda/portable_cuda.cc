@@ -68,7 +68,7 @@ void CheckWorkspace(const Workspace& workspace, size_t bytes) {
     arguments::Refuse("the workspace has " + std::to_string(workspace.bytes) +
                       " bytes, and WorkspaceBytes asks for " + std::to_string(bytes));
   }
-  if (bytes > 0) arguments::CheckPointer("the workspace", workspace.data, Type::kF32);
+  if (bytes > 0) arguments::CheckPointer("the workspace", workspace.data, 4, Alignment::kElement);
 }
 
 Error::Error(cudaError_t status, const char* call)

@@ -107,6 +107,50 @@ class PortableGpuRunner : public Runner {
   Buffer workspace_;
 };
 
+// For the operations that have nothing to tune.
+template <typename Call>
+class PlainRunner : public Runner {
+ public:
+  PlainRunner(CudaDevice& device, const Problem& problem, const Call& call)
+      : call_(call),
+        stream_(device.stream()),
+        workspace_bytes_(gpu::WorkspaceBytes(call)),
+        workspace_(WorkspaceIfAny(device, workspace_bytes_)) {
+    if constexpr (kAttends) {
+      const std::vector<int64_t> lengths = LengthsOf(problem);
+      if (lengths.empty()) return;
+      lengths_ = device.Allocate(lengths.size() * sizeof(int64_t));
+      device.Upload(lengths_.get(), std::as_bytes(std::span(lengths)));
+      call_.key_lengths = reinterpret_cast<const int64_t*>(lengths_.get());
+      call_.query_lengths = call_.key_lengths + call.batch;
+    }
+  }
+
+  void Run(const Operands& operands) override {
+    Bind(operands, call_);
+    if constexpr (kAttends) {
+      gpu::Attend(call_, stream_, {workspace_.get(), workspace_bytes_});
+    } else {
+      gpu::ScatterAdd(call_, stream_, {workspace_.get(), workspace_bytes_});
+    }
+  }
+
+ private:
+  static constexpr bool kAttends = std::is_same_v<Call, portable::Attention>;
+
+  Call call_;
+  cudaStream_t stream_;
+  size_t workspace_bytes_;
+  Buffer workspace_;
+  Buffer lengths_{nullptr, nullptr};
+};
+
+template <typename Use>
+auto WithPlainCall(const Problem& problem, const Use& use) {
+  return std::holds_alternative<Attention>(problem.op) ? use(PortableAttention(problem))
+                                                       : use(PortableScatter(problem));
+}
+
 class PortableGpuBackend : public KernelBackend {
  public:
   using KernelBackend::KernelBackend;
@@ -116,7 +160,9 @@ class PortableGpuBackend : public KernelBackend {
     return {Line("gemm", &PortableGpuBackend::ListProducts, &PortableGpuBackend::PrepareProduct),
             Line("conv", &PortableGpuBackend::ListProducts, &PortableGpuBackend::PrepareProduct),
             Line("softmax", &PortableGpuBackend::ListRows, &PortableGpuBackend::PrepareRows),
-            Line("norm", &PortableGpuBackend::ListRows, &PortableGpuBackend::PrepareRows)};
+            Line("norm", &PortableGpuBackend::ListRows, &PortableGpuBackend::PrepareRows),
+            Line("attention", &PortableGpuBackend::ListPlain, &PortableGpuBackend::PreparePlain),
+            Line("scatter_add", &PortableGpuBackend::ListPlain, &PortableGpuBackend::PreparePlain)};
   }
 
   // `cuda` is the library's choice. A wider search adds every other, which must give the same bits.
@@ -177,6 +223,28 @@ class PortableGpuBackend : public KernelBackend {
                                         : gpu::RowSharing::kWhole;
     return WithRowCall(problem, [&]<typename Call>(const Call& call) -> std::unique_ptr<Runner> {
       return std::make_unique<PortableGpuRunner<Call, gpu::RowSharing>>(device(), call, sharing);
+    });
+  }
+
+  Listing ListPlain(const Problem& problem, const Query& /*query*/) const {
+    if (const std::string reason = WhyNotPortable(problem); !reason.empty())
+      return {{}, {{"*", reason}}, {}};
+    const size_t bytes =
+        WithPlainCall(problem, [](const auto& call) { return gpu::WorkspaceBytes(call); });
+    return {{{.name = "cuda",
+              .settings = {},
+              .arithmetic = PlainArithmetic(problem.dtype),
+              .workspace_bytes = static_cast<int64_t>(bytes),
+              .is_default = true,
+              .declared_repeatable = true,
+              .same_bits = "portable"}},
+            {},
+            {}};
+  }
+
+  std::unique_ptr<Runner> PreparePlain(const Problem& problem, const Variant& /*variant*/) const {
+    return WithPlainCall(problem, [&]<typename Call>(const Call& call) -> std::unique_ptr<Runner> {
+      return std::make_unique<PlainRunner<Call>>(device(), problem, call);
     });
   }
 

@@ -1,6 +1,7 @@
 // Softmax and the norms. The operation and the types are run-time values on which all threads
 // agree, so that one kernel serves them all and compiles quickly.
 
+#include "kernels/portable/cuda/device_math.cuh"
 #include "kernels/portable/cuda/queue.cuh"
 #include "kernels/portable/cuda/row_launch.h"
 #include "kernels/portable/cuda/row_loader.cuh"
@@ -10,23 +11,6 @@ namespace drift::portable::cuda {
 namespace {
 
 constexpr int kMostWarps = 8;
-
-struct DeviceMath {
-  using Number = float;
-
-  __device__ static float Of(float value) { return value; }
-  __device__ static float Add(float a, float b) { return __fadd_rn(a, b); }
-  __device__ static float Sub(float a, float b) { return __fsub_rn(a, b); }
-  __device__ static float Mul(float a, float b) { return __fmul_rn(a, b); }
-  __device__ static float MulAdd(float a, float b, float c) { return __fmaf_rn(a, b, c); }
-  __device__ static float Divide(float a, float b) { return __fdiv_rn(a, b); }
-  __device__ static float Sqrt(float a) { return __fsqrt_rn(a); }
-  __device__ static float Larger(float a, float b) { return a > b ? a : b; }
-  __device__ static float Count(int64_t count) { return __ll2float_rn(count); }
-  __device__ static uint32_t BitsOf(float a) { return __float_as_uint(a); }
-  __device__ static float FromBits(uint32_t bits) { return __uint_as_float(bits); }
-  __device__ static float ShiftToExponent(float a) { return FromBits(BitsOf(a) << 23); }
-};
 
 using Formulas = RowFormulas<DeviceMath>;
 using Facts = RowFacts<float>;

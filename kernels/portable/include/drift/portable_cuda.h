@@ -51,11 +51,13 @@ Tuning Resolve(const Convolution& convolution, const Tuning& tuning = {});
 RowSharing Resolve(const Softmax& softmax, RowSharing sharing = {});
 RowSharing Resolve(const Norm& norm, RowSharing sharing = {});
 
-// Often 0, and always with kWhole, except for a norm's gradient.
+// Often 0. With kWhole only a norm's gradient needs any, and attention only for its gradient.
 size_t WorkspaceBytes(const Gemm& gemm, const Tuning& tuning = {});
 size_t WorkspaceBytes(const Convolution& convolution, const Tuning& tuning = {});
 size_t WorkspaceBytes(const Softmax& softmax, RowSharing sharing = {});
 size_t WorkspaceBytes(const Norm& norm, RowSharing sharing = {});
+size_t WorkspaceBytes(const Attention& attention);
+size_t WorkspaceBytes(const Scatter& scatter);
 
 // All queue their kernels and return, without allocating or waiting. Before they queue anything,
 // they throw std::invalid_argument with the cause if an argument is impossible or the workspace is
@@ -68,5 +70,9 @@ void Normalize(const Softmax& softmax, cudaStream_t stream, const Workspace& wor
                RowSharing sharing = {});
 void Normalize(const Norm& norm, cudaStream_t stream, const Workspace& workspace = {},
                RowSharing sharing = {});
+// The lengths and indices lie on the device, so one that is out of range stops the kernel with a
+// trap, which ends the CUDA context. A scatter's n and into must each be below 2^32.
+void Attend(const Attention& attention, cudaStream_t stream, const Workspace& workspace = {});
+void ScatterAdd(const Scatter& scatter, cudaStream_t stream, const Workspace& workspace = {});
 
 }  // namespace drift::portable::cuda
