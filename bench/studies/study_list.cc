@@ -11,6 +11,7 @@ Studies MakeStudies(Job& job) {
   Studies studies;
   DRIFT_STUDY(MakeSelftestStudy);
   DRIFT_STUDY(MakeFingerprintStudy);
+  DRIFT_STUDY(MakeKernelStudy);
   DRIFT_STUDY(MakeObservedStudy);
   DRIFT_STUDY(MakeExplainStudy);
   DRIFT_STUDY(MakeVaryStudy);

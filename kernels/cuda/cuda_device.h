@@ -45,6 +45,7 @@ class CudaDevice : public Device {
   void Upload(std::byte* target, std::span<const std::byte> source) override;
   void Download(std::span<std::byte> target, const std::byte* source) override;
   void Synchronize() override;
+  void* NativeStream() const override { return stream(); }
   void OnStreams(int count, const std::function<void(int)>& queue) override;
   Sample Time(const std::function<void()>& work, const SampleMethod& method) override;
 

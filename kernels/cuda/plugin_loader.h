@@ -28,6 +28,9 @@ class CudaPlugins {
   // Throws Unavailable, or whatever went wrong unexpectedly.
   std::unique_ptr<Backend> Open(const std::string& name);
 
+  // The GPU. Throws as Open does.
+  std::shared_ptr<Device> Share() const;
+
   // Null if none could.
   Device* device() const { return device_.device.get(); }
   const std::vector<Plugin>& tried() const { return tried_; }

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator
 
 from drift.grouping import grouped
 from drift.results import Entry, FilePath, Json, Problem, Run, read_run
+from drift.results.invariance import sweeps_of
 from drift.results.roles import roles
 
 _ENTRY_KEYS = (
@@ -24,6 +25,7 @@ _TRAINING_KEYS = ("first_diverging_step", "final_accuracy", "changed_predictions
 
 def _record(run: Run, problem: Problem, entry: Entry, held: list[str]) -> Json:
     nested = dict(shape=problem.facts["shape"], setting=entry.settings, declared=entry.declared)
+    nested["limit"] = entry.row.get("limit") or {}
     nested |= {f"output_{name}": figures for name, figures in entry.row.get("outputs", {}).items()}
     return {
         "file": run.path,
@@ -37,6 +39,7 @@ def _record(run: Run, problem: Problem, entry: Entry, held: list[str]) -> Json:
         "roles": ", ".join(held),
         **{key: entry.row.get(key) for key in _ROW_KEYS},
         **{key: getattr(entry.training, key) for key in _TRAINING_KEYS if entry.training},
+        "invariant_to": ", ".join(axis for axis, sweep in sweeps_of(entry).items() if sweep.holds),
         "errors_sampled": problem.sampled,
         "seed": run.context["seed"],
         "complete": run.context["complete"],
@@ -44,7 +47,7 @@ def _record(run: Run, problem: Problem, entry: Entry, held: list[str]) -> Json:
     }
 
 
-def _records(run: Run) -> Iterator[Json]:
+def records_of(run: Run) -> Iterator[Json]:
     for problem in run.problems.values():
         holders = (each for side in problem.by_place().values() for each in roles(side).items())
         held = grouped((entry.name, role) for role, entry in holders)
@@ -64,5 +67,5 @@ def load(*paths: FilePath | Iterable[FilePath]) -> list[Json]:
             run = read_run(path)
             for warning in run.warnings():
                 warnings.warn(warning, stacklevel=2)
-            found += _records(run)
+            found += records_of(run)
     return found
