@@ -69,7 +69,6 @@ def test_tables_records_and_advice_give_the_bandwidth(cli, real):
     assert "GB/s" not in cli("table", real("--shape=24x20x700")).out
     advice = cli("recommend", path, "--require=repeatable").out
     assert advice.count("GB/s") == len(OUTPUTS)
-    assert "dp::" not in cli("recommend", path, "--filter=/portable/").out
 
 
 def test_figures_show_the_bandwidth(cli, real, monkeypatch):

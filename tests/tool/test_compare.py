@@ -81,8 +81,8 @@ def test_the_five_questions_are_kept_apart(cli, save):
     after = row("cublas/a", 200, 3e-7, "other", ulps=5, workspace_bytes=4096)
     result = cli("compare", save(row("cublas/a")), save(after))
     assert result.verdict == (
-        "Same set-up, different bits: 1 of 1 paired result changed, by up to 5 ULPs in the "
-        "samples; 1 lost accuracy and 1 got slower."
+        "Same linked libraries, different bits: 1 of 1 paired result changed, by up to 5 ULPs "
+        "in the samples; 1 lost accuracy and 1 got slower."
     )
     for words in (
         "25% of 4 sampled outputs differ, by up to 5 ULPs",
@@ -241,7 +241,10 @@ def test_three_files(cli, save):
     paths = [save(shared, row("cublas/fast", 9, bits=bits)) for bits in "xxy"]
     result = cli("compare", *paths)
     first, second = result.out.splitlines()[:2]
-    assert "b.json: Same set-up, same bits" in first and "c.json: Same set-up, different" in second
+    assert (
+        "b.json: Same linked libraries, same bits" in first
+        and "c.json: Same linked libraries, different" in second
+    )
     assert f"in all 3 runs {PROBLEM} (gpu): cublas/pedantic" in result.prose
 
 

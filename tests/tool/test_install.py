@@ -25,7 +25,7 @@ def test_the_built_and_the_installed_command_and_the_module_run(save, tmp_path):
         command = [*start, "compare", *paths, "--fail-on=bits"]
         process = subprocess.run(command, cwd=ROOT / "tools", capture_output=True, text=True)
         assert (process.returncode, process.stderr) == (1, "")
-        assert process.stdout.startswith("Same set-up, different bits")
+        assert process.stdout.startswith("Same linked libraries, different bits")
 
 
 def test_a_closed_pipe_keeps_the_gates_status(save):

@@ -57,7 +57,7 @@ def test_the_notebook_notices_another_computation(monkeypatch, tmp_path, capsys)
     first = session("")
     assert "No GPU" in first and "first fingerprint" in first
     assert re.search(
-        r"Same set-up, same bits: (\d+) of \1 fingerprint codes? unchanged", session("")
+        r"Same linked libraries, same bits: (\d+) of \1 fingerprint codes? unchanged", session("")
     )
     changed = session("--isa=sse2")
     has_fma = "avx2" in Path("/proc/cpuinfo").read_text()

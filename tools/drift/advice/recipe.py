@@ -13,9 +13,14 @@ class Recipe:
     pytorch: list[str] = field(default_factory=list)
     shell: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    python: list[str] = field(default_factory=list)  # For another framework than PyTorch.
 
     def __add__(self, other: Recipe) -> Recipe:
         return Recipe(*(a + b for a, b in zip(astuple(self), astuple(other))))
+
+    def __or__(self, other: Recipe) -> Recipe:
+        """With no line twice."""
+        return Recipe(*(list(dict.fromkeys(lines)) for lines in astuple(self + other)))
 
 
 def whole(facts: Json, key: str) -> int:

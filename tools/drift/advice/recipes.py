@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from drift import text
-from drift.advice import cpu, cublas, cudnn, portable, pytorch
+from drift.advice import cpu, cublas, cudnn, framework, portable, pytorch
 from drift.advice.recipe import Recipe
 from drift.results import Entry, Problem, Run
 
@@ -11,14 +11,16 @@ from drift.results import Entry, Problem, Run
 _BACKENDS: dict[str, tuple[Callable[[Problem, Entry], Recipe], tuple[str, ...]]] = {
     "cublas": (cublas.classic, ("CUBLAS", "NVIDIA_")),
     "cublaslt": (cublas.lt, ("CUBLAS", "NVIDIA_")),
-    "cudnn": (cudnn.convolution, ("CUDNN", "NVIDIA_")),
+    "cudnn": (cudnn.library, ("CUDNN", "NVIDIA_")),
     "eigen": (cpu.eigen, ()),
     "openblas": (cpu.openblas, ("OPENBLAS_",)),
     "onednn": (cpu.onednn, ("ONEDNN_", "DNNL_")),
     "portable": (portable.library, ()),
+    "torch": (framework.setting, ("ATEN_", "MKL_", "ONEDNN_", "DNNL_", "CUBLAS", "NVIDIA_")),
+    "jax": (framework.setting, ("XLA_", "JAX_", "NVIDIA_")),
+    "numpy": (framework.setting, ("NPY_", "OPENBLAS_", "MKL_")),
+    "kernel": (lambda *_: Recipe(notes=["It is your own kernel."]), ()),
 }
-# Of these back ends, drift can write the calls only for products and convolutions.
-_BY_OPERATION = {"cudnn": cudnn.PASSES, "portable": ("gemm", *cudnn.PASSES)}
 _SWITCHES = {"cublas": pytorch.gemm, "cublaslt": pytorch.gemm, "cudnn": pytorch.convolution}
 
 
@@ -30,10 +32,11 @@ def can_be_called(problem: Problem, entry: Entry) -> bool:
 
 def recipe_for(run: Run, problem: Problem, entry: Entry, axes: tuple[str, ...] = ()) -> Recipe:
     """`axes` are those along which the bits must hold."""
-    op, switches = problem.facts["op"], _SWITCHES.get(entry.backend)
+    has_switches = problem.facts["op"] in ("gemm", *cudnn.PASSES)
+    switches = _SWITCHES.get(entry.backend) if has_switches else None
+    if any(e.backend == "torch" and e.place == entry.place for e in problem.entries.values()):
+        switches = None  # They are a guess at what PyTorch's own rows have measured.
     try:
-        if op not in _BY_OPERATION.get(entry.backend, [op]):
-            raise KeyError(op)
         make, prefixes = _BACKENDS[entry.backend]
         recipe = make(problem, entry)
         for_pytorch = switches(problem, entry, axes) if switches else Recipe()

@@ -3,19 +3,22 @@
 from __future__ import annotations
 
 import argparse
+import functools
 import json
+import operator
 import re
 from dataclasses import asdict
 from typing import NamedTuple
 
 from drift import errors, flags, output, selection, text
 from drift.advice.choice import Choice, Demands
+from drift.advice.framework import TITLES, Common
 from drift.advice.precision import shortcuts
 from drift.advice.recipe import Recipe
 from drift.advice.recipes import can_be_called, recipe_for
 from drift.grouping import grouped
 from drift.results import METRICS, Entry, Json, Run
-from drift.results.invariance import AXES, values_text
+from drift.results.invariance import AXES, sweeps_of, values_text
 
 
 class Answer(NamedTuple):
@@ -23,6 +26,18 @@ class Answer(NamedTuple):
     machine: str
     choice: Choice
     recipe: Recipe | None
+    framework: str = ""  # Its rows compete only with each other: a program cannot mix in others.
+
+
+_UNMEASURED = (
+    "No framework was measured. PyTorch, JAX and NumPy bring their own libraries, on which this "
+    "advice may have no effect: run drift_bench with --python=YOUR_INTERPRETER."
+)
+_PORTABLE = (
+    "`drift portable -- COMMAND` runs a PyTorch program on kernels whose bits depend on neither "
+    "the run, the batch, the threads nor the machine."
+)
+_WHOLE_PROGRAM = "Your program's other operations were not measured; `drift why` checks all of it."
 
 
 def _requirements(value: str) -> list[str]:
@@ -68,16 +83,25 @@ def _figures(choice: Choice, entry: Entry, lead: str = "") -> list[str]:
     return lines
 
 
-def _invariance_sentences(choice: Choice, asked: Demands) -> list[str]:
-    spans = (f"{each.axis} {values_text(each.axis, each.demanded)}" for each in choice.sweeps)
-    lines = [f"It gave the same bits at {span}." for span in spans]
-    entry = choice.shown
-    if entry and (most := choice.demands.workspace_of(entry)) != entry.workspace:
-        lines.append(f"To serve all of them, give it a workspace of {most:,} bytes.")
-    lines += [slowdown.sentence() for slowdown in choice.slowdowns]
-    if idle := [axis for axis in asked.axes if axis not in choice.demands.axes]:
+def _same_bits_sentences(entry: Entry | None, checked: Demands, asked: Demands) -> list[str]:
+    lines = []
+    for each in (sweeps_of(entry)[axis] for axis in checked.axes) if entry else ():
+        lines.append(
+            f"It gave the same bits at {each.axis} {values_text(each.axis, each.demanded)}."
+        )
+        if each.axis == "batch" and len(outputs := list(each.entry.row.get("outputs", ()))) > 1:
+            lines.append(f"Along batch, only {outputs[0]} was compared.")
+    if idle := [axis for axis in asked.axes if axis not in checked.axes]:
         lines.append(f"Not checked: {text.listing(idle)}, which was varied for no variant here.")
     return lines
+
+
+def _invariance_sentences(choice: Choice, asked: Demands) -> list[str]:
+    entry = choice.shown
+    lines = _same_bits_sentences(entry, choice.demands, asked)
+    if entry and (most := choice.demands.workspace_of(entry)) != entry.workspace:
+        lines.append(f"To serve all of them, give it a workspace of {most:,} bytes.")
+    return lines + [slowdown.sentence() for slowdown in choice.slowdowns]
 
 
 def _sentences(choice: Choice) -> list[str]:
@@ -115,24 +139,80 @@ def _sentences(choice: Choice) -> list[str]:
 
 def _recipe_lines(recipe: Recipe) -> list[str]:
     lines = []
-    for title, code in (("C++", recipe.c), ("PyTorch", recipe.pytorch), ("Shell", recipe.shell)):
+    titles = ("C++", "PyTorch", "Python", "Shell")
+    for title, code in zip(titles, (recipe.c, recipe.pytorch, recipe.python, recipe.shell)):
         lines += [f"  {title}:", *(f"    {line}" for line in code)] if code else []
     return lines + [line for note in recipe.notes for line in text.wrapped(note, 2)]
 
 
+def _block(answer: Answer, subject: str, sentences: list[str], recipe: Recipe | None) -> list[str]:
+    within = f", in {TITLES.get(answer.framework, answer.framework)}," if answer.framework else ""
+    lines = [text.printable(f"{subject}{within} on {answer.machine}")]
+    lines += [line for words in sentences for line in text.wrapped(words, 2)]
+    return lines + (_recipe_lines(recipe) if recipe else [])
+
+
+def _common_recipe(run: Run, common: Common) -> Recipe:
+    recipes = (recipe_for(run, choice.problem, entry) for choice, entry in common.picks.items())
+    return functools.reduce(operator.or_, recipes, Recipe())
+
+
+def _framework_blocks(answers: list[Answer], demands: Demands) -> list[list[str]]:
+    """One for all the problems, and then one for each that it does not serve."""
+    first, common = answers[0], Common([answer.choice for answer in answers])
+    blocks = []
+    if len(answers) > 1:
+        sentences = common.sentences()
+        for choice, entry in common.picks.items():
+            sentences += _same_bits_sentences(entry, choice.demands, demands)
+            if found := shortcuts(choice.problem, entry):
+                sentences.append(f"Lower precision: {entry.label} {text.listing(found)}.")
+        subject, recipe = text.count(len(answers), "problem"), _common_recipe(first.run, common)
+        blocks.append(_block(first, subject, list(dict.fromkeys(sentences)), recipe))
+    for answer in answers:
+        if len(answers) == 1 or answer.choice not in common.picks:
+            blocks.append(_problem_block(answer, demands, with_recipe=len(answers) == 1))
+    if first.framework == "torch" and (demands.axes or demands.repeatable):
+        served = len(common.picks) == len(answers)
+        blocks.append(text.wrapped(_WHOLE_PROGRAM if served else _PORTABLE))
+    return blocks
+
+
+def _problem_block(answer: Answer, demands: Demands, with_recipe: bool = True) -> list[str]:
+    sentences = _sentences(answer.choice) + _invariance_sentences(answer.choice, demands)
+    recipe = answer.recipe if with_recipe else None
+    return _block(answer, answer.choice.problem.name, sentences, recipe)
+
+
+def _by_framework(answers: list[Answer]) -> list[list[Answer]]:
+    """Of one file and one device each."""
+    keyed = (((each.run, each.machine, each.framework), each) for each in answers if each.framework)
+    return list(grouped(keyed).values())
+
+
 def _as_text(answers: list[Answer], demands: Demands) -> str:
     blocks = [[f"Required: {text.listing(demands.words())}."]] if demands.words() else []
-    several = len({answer.run for answer in answers}) > 1
-    for run, machine, choice, recipe in answers:
-        lines = [text.printable(f"{choice.problem.name} on {machine}" + f" ({run.path})" * several)]
-        sentences = _sentences(choice) + _invariance_sentences(choice, demands)
-        lines += [line for words in sentences for line in text.wrapped(words, 2)]
-        blocks.append(lines + (_recipe_lines(recipe) if recipe else []))
-    return text.paragraphs(blocks)
+    if len({answer.run for answer in answers}) > 1:
+        answers = [each._replace(machine=f"{each.machine} ({each.run.path})") for each in answers]
+    frameworks = _by_framework(answers)
+    blocks += [block for group in frameworks for block in _framework_blocks(group, demands)]
+    linked = [_problem_block(answer, demands) for answer in answers if not answer.framework]
+    if frameworks and linked:
+        blocks.append(["For a program that calls a library itself:"])
+    return text.paragraphs([*blocks, *linked, [] if frameworks else text.wrapped(_UNMEASURED)])
+
+
+def _all_as_json(answers: list[Answer]) -> list[Json]:
+    shared: dict[Choice, Json] = {}
+    for group in _by_framework(answers):
+        common = Common([answer.choice for answer in group])
+        setting = {"price": common.price(), **asdict(_common_recipe(group[0].run, common))}
+        shared |= {choice: {"for": entry.name, **setting} for choice, entry in common.picks.items()}
+    return [_as_json(each) | {"common_setting": shared.get(each.choice)} for each in answers]
 
 
 def _as_json(answer: Answer) -> Json:
-    run, machine, choice, recipe = answer
+    run, machine, choice, recipe, framework = answer
 
     def describe(entry: Entry | None) -> Json | None:
         if entry is None:
@@ -150,6 +230,7 @@ def _as_json(answer: Answer) -> Json:
         "file": run.path,
         "problem": choice.problem.name,
         "machine": machine,
+        "framework": framework or None,
         "variants": len(choice.field),
         "qualified": len(choice.qualified),
         **{key: describe(getattr(choice, key)) for key in holders},
@@ -161,9 +242,11 @@ def _as_json(answer: Answer) -> Json:
 
 
 def _status(answers: list[Answer]) -> int:
-    """A problem is answered if any of its devices is."""
+    """A problem is answered if any of its devices is, and a framework if one setting serves it."""
+    commons = [Common([answer.choice for answer in group]) for group in _by_framework(answers)]
+    unserved = {c for common in commons for c in common.choices if c not in common.picks}
     problems = grouped((answer.choice.problem, answer.choice) for answer in answers).values()
-    if not all(any(choice.qualified for choice in choices) for choices in problems):
+    if not all(any(c.qualified and c not in unserved for c in choices) for choices in problems):
         return errors.FAILED
     ranked = all(any(choice.best for choice in choices) for choices in problems)
     return errors.FINE if ranked else errors.CANNOT_TELL
@@ -177,16 +260,24 @@ def run(arguments: argparse.Namespace) -> int:
     answers = []
     for result in selection.read(arguments):
         for problem in result.problems.values():
-            for of_place in problem.by_place().values():
-                entries = [entry for entry in of_place if can_be_called(problem, entry)]
+            rows = (entry for side in problem.by_place().values() for entry in side)
+            fields = grouped(
+                ((entry.place, entry.backend * entry.is_framework), entry)
+                for entry in rows
+                if can_be_called(problem, entry)
+            )
+            for (_, framework), entries in fields.items():
                 swept = {axis for entry in entries for axis in entry.row.get("invariance") or ()}
                 applicable = tuple(axis for axis in axes if axis in swept)
-                if not entries or (axes and not applicable):
+                if axes and not applicable:
                     continue
                 choice = Choice(problem, entries, demands._replace(axes=applicable))
                 shown = choice.shown
                 recipe = recipe_for(result, problem, shown, applicable) if shown else None
-                answers.append(Answer(result, result.machine(entries[0]), choice, recipe))
+                machine = result.machine(entries[0])
+                answers.append(Answer(result, machine, choice, recipe, framework))
+    order = [*TITLES, *sorted({answer.framework for answer in answers}, reverse=True)]
+    answers.sort(key=lambda answer: order.index(answer.framework))
     for axis in axes:
         if not any(axis in answer.choice.demands.axes for answer in answers):
             raise errors.NothingToShow(f"no variant here was run with drift_bench --vary={axis}")
@@ -196,7 +287,7 @@ def run(arguments: argparse.Namespace) -> int:
             "teaching kernels, models, replays, observed outputs or trainings"
         )
     if arguments.format == "json":
-        output.emit(json.dumps([_as_json(answer) for answer in answers], indent=1) + "\n")
+        output.emit(json.dumps(_all_as_json(answers), indent=1) + "\n")
     else:
         output.emit(_as_text(answers, demands) + "\n")
     return _status(answers)

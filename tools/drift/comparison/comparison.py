@@ -180,6 +180,12 @@ class Comparison:
         judged = (p for p in self.pairs if p.bits in (verdicts.IDENTICAL, verdicts.DIFFERENT))
         return on_gpu and not any("gpu" in (pair.a.place, pair.b.place) for pair in judged)
 
+    def lacks_framework(self) -> bool:
+        """Whether the pairs are of the libraries that drift_bench links, and of no framework."""
+        entries = [pair.a for pair in self.pairs if pair.a.place in ("cpu", "gpu")]
+        linked = any(entry.backend != "kernel" for entry in entries)
+        return linked and not any(entry.is_framework for entry in entries)
+
     def fingerprint(self) -> dict[str, tuple[str | None, str | None]]:
         """Each code in A and in B, or None where it is absent or its variant failed.
 
@@ -193,6 +199,11 @@ class Comparison:
     def notes(self) -> list[str]:
         """What a reader must know before trusting the figures."""
         notes = self.a.warnings() + self.b.warnings()
+        if self.lacks_framework():
+            notes.append(
+                "No framework was compared. PyTorch, JAX and NumPy bring their own libraries, so "
+                "their bits may differ all the same: run drift_bench with --python=YOUR_INTERPRETER"
+            )
         if others := text.listing(self.other_inputs, 2):
             where = f"{self.seeds_text} in {others}"
             notes.append(f"The inputs differ{where}, so bits and accuracy are not compared there")

@@ -6,7 +6,7 @@ from drift import text
 from drift.comparison import invariance
 from drift.comparison import pair as verdicts
 from drift.comparison.comparison import Comparison
-from drift.results import setup
+from drift.results import Run, setup
 
 _OTHER_CHANGES = (
     ("repeatability", verdicts.WORSE, "stopped repeating"),
@@ -16,6 +16,11 @@ _OTHER_CHANGES = (
     ("accuracy", verdicts.BETTER, "gained accuracy"),
     ("speed", verdicts.FASTER, "got faster"),
 )
+
+
+def _frameworks(run: Run) -> tuple[str, ...]:
+    """Their names also start those of the libraries that they loaded."""
+    return tuple(sorted({entry.backend for entry in run.entries() if entry.is_framework}))
 
 
 def _setup_words(comparison: Comparison) -> str:
@@ -28,14 +33,22 @@ def _setup_words(comparison: Comparison) -> str:
     if [difference.name for difference in comparison.setup] == ["recipe"]:
         return "Different recipes on one card"
     # A library that only one run loaded is no change of version.
-    changed = [d for d in comparison.setup if d.kind != setup.SOFTWARE or (d.a and d.b)]
+    changed = [
+        d
+        for d in comparison.setup
+        if d.kind != setup.SOFTWARE or (d.a and d.b) or d.name.startswith(_frameworks(comparison.a))
+    ]
     if any(d.name == "GPU" and d.a and d.b for d in changed):
         return "Different GPUs"
+    if _frameworks(comparison.a) != _frameworks(comparison.b):
+        return "Different frameworks"
     nouns = {setup.HARDWARE: "hardware", setup.SOFTWARE: "versions", setup.VARIABLE: "variables"}
     for kind, noun in nouns.items():
         if any(difference.kind == kind for difference in changed):
             return f"Different {noun}"
-    return "Different options" if comparison.setup else "Same set-up"
+    if comparison.setup:
+        return "Different options"
+    return "Same linked libraries" if comparison.lacks_framework() else "Same set-up"
 
 
 def _bits_clause(comparison: Comparison) -> str:

@@ -69,6 +69,7 @@ class Entry:
         self.may_vary = self.distinct > 1 or self.declared["repeatable"] is False
         self.row = row = _migrated(row, self.is_sound, self.may_vary)
         self.repeatable, self.is_teaching = bool(row.get("repeated")), bool(row.get("teaching"))
+        self.is_framework = bool(row.get("framework")) and self.backend != "kernel"
         self.is_reference: bool = row["is_reference"]
         self.is_default: bool = row["is_default"]
         # Only entries of one place compete: "gpu", "cpu", or "model" for a model of a GPU.

@@ -42,6 +42,8 @@ def _input_files(stack: Stack, start: Path) -> Iterator[Path]:
     for before, word in zip(["", *stack.flags], stack.flags):
         if value := word.partition("=")[2] if word.startswith("-") else word:
             path = start / value
+            if ".py:" in value:  # As in --kernel=FILE.py:FUNCTION.
+                yield start / value.rpartition(":")[0]
             if named := value.partition("=")[2]:  # As in --tensor=NAME=FILE.
                 yield start / named
             if not os.path.isdir(path):
@@ -66,6 +68,7 @@ def definition(request: Request, program: Program, start: Path, shards: int) -> 
         "libraries": sorted(_stamps(_library_files(request))),
         "input files": _stamps(_input_files(stack, start)),
         "scripts or images": _stamps(_command_files(stack, start)),
+        "frameworks": request.python and request.python.versions,
         "shards": shards,
         "program": [program.digest, *_stamps(program.plugins)] if stack.uses_program else None,
     }

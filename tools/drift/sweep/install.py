@@ -32,12 +32,15 @@ class Cache:
 
         return self._install("conda", specs, command, log)
 
+    def pip_python(self, log: Path) -> Path:
+        """The interpreter that pip's packages are for. Debian's Python comes without pip."""
+        has_pip = importlib.util.find_spec("pip")
+        return Path(sys.executable) if has_pip else self.conda(["pip"], log) / "bin/python3"
+
     def pip(self, requirements: list[str], log: Path) -> Path:
         def command(prefix: str) -> list[str]:
-            has_pip = importlib.util.find_spec("pip")  # Debian's Python comes without.
-            python = sys.executable if has_pip else str(self.conda(["pip"], log) / "bin/python3")
             options = ["--quiet", "--no-compile", "--only-binary=:all:", "--target", prefix]
-            return [python, "-m", "pip", "install", *options]
+            return [str(self.pip_python(log)), "-m", "pip", "install", *options]
 
         return self._install("pip", requirements, command, log)
 

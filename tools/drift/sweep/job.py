@@ -199,6 +199,7 @@ def _loader_lines(request: Request, view: Path) -> list[str]:
     """Unlike LD_LIBRARY_PATH, a preload beats the package's RPATH and swaps no other library."""
     entries = [("LD_PRELOAD", file) for file in request.preloads]
     entries += [("LD_LIBRARY_PATH", view / UNVERSIONED)] if request.nvidia_folders else []
+    entries += [("PYTHONPATH", path)] if request.python and (path := request.python.path) else []
     lines = []
     for descriptor, (variable, path) in enumerate(entries, 7):
         if re.search(r"[\s:;$]", str(path)):  # The dynamic loader has no escape for these.
@@ -218,6 +219,7 @@ def _script(job: Job, program: Path, root: Path) -> str:
 
     words = list(map(filled, [*stack.wrapper, *(stack.container or ["{program}"]), *stack.flags]))
     words += [f"--libs={folder / 'libs'}"] if request.nvidia_folders else []
+    words += [f"--python={request.python.file}"] if request.python else []
     words += ["--resume", "--benchmark_out_format=json"]
     stem = f'{shlex.quote(str(folder))}/"$1"'
     shard = f' --shard="$1"/{shards}' if shards > 1 else ""

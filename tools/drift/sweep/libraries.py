@@ -1,5 +1,6 @@
 """Finds the libraries in a stack's folders, and asks each file for its version."""
 
+import importlib.metadata
 import os
 import re
 import shutil
@@ -16,6 +17,7 @@ from drift.sweep.failure import StackFailure
 NVIDIA = ("cublas", "cublaslt", "cudnn")
 CUDA_STEMS = {"cuda_runtime": "libcudart", "cublaslt": "libcublasLt", "cublas": "libcublas"}
 CPU_STEMS = {"openblas": "libopenblas", "onednn": "libdnnl"}
+FRAMEWORKS = ("torch", "jax", "numpy")
 UNVERSIONED = "unversioned"  # The folder of a view that must be on the library path.
 _PROBE_SECONDS = 300  # A gigabyte from a cold network file system.
 
@@ -44,6 +46,19 @@ def folders_under(root: Path) -> list[Path]:
     own = ("", "lib", "lib64", "targets/x86_64-linux/lib", "lib/x86_64-linux-gnu")
     found = [lib for folder in wheels for lib in sorted(folder.glob("*/lib"), reverse=True)]
     return [folder for folder in (*found, *(root / name for name in own)) if folder.is_dir()]
+
+
+def frameworks_under(root: Path) -> dict[str, str]:
+    """The version of each that an environment, or a folder of pip's, has installed."""
+    root = root.parent.parent if root.is_file() else root
+    sites = [
+        root,
+        *root.glob("lib*/python*/*-packages"),
+        *root.glob("local/lib/python*/*-packages"),
+    ]
+    packages = importlib.metadata.distributions(path=list(map(str, sites)))
+    versions = {str(each.metadata["Name"]).lower(): each.version for each in packages}
+    return {name: versions[name] for name in FRAMEWORKS if name in versions}
 
 
 def _files(folders: Iterable[Path], stem: str) -> list[Path]:

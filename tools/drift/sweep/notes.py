@@ -12,9 +12,12 @@ from drift.sweep.request import lacks_gpu
 
 # The beginnings of variables, and the back ends that read them.
 _READERS = {
-    ("CUBLAS", "CUDNN_", "NVIDIA_TF32_OVERRIDE"): {"cublas", "cublaslt", "cudnn"},
-    ("OPENBLAS_", "GOTO_NUM_THREADS"): {"openblas"},
-    ("ONEDNN_", "DNNL_"): {"onednn"},
+    ("CUBLAS", "CUDNN_", "NVIDIA_TF32_OVERRIDE"): {"cublas", "cublaslt", "cudnn", "torch", "jax"},
+    ("OPENBLAS_", "GOTO_NUM_THREADS"): {"openblas", "numpy", "torch"},
+    ("ONEDNN_", "DNNL_"): {"onednn", "torch", "jax"},
+    ("MKL_",): {"torch", "numpy"},
+    ("ATEN_",): {"torch"},
+    ("XLA_", "JAX_"): {"jax"},
 }
 
 

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from pathlib import Path
+from typing import NamedTuple
 
 from drift import text
 from drift.results import Run
 from drift.sweep import libraries
 from drift.sweep.failure import StackFailure
 from drift.sweep.install import Cache
-from drift.sweep.libraries import CPU_STEMS, NVIDIA, Library
+from drift.sweep.libraries import CPU_STEMS, FRAMEWORKS, NVIDIA, Library
 from drift.sweep.program import Program
 from drift.sweep.spec import Stack
 
@@ -19,6 +20,8 @@ RECORDED_VARIABLES = (
     *("CUDA_MODULE_", "CUDA_LAUNCH_BLOCKING", "CUDA_FORCE_PTX_JIT"),
     *("CUDA_MPS_ACTIVE_THREAD_PERCENTAGE", "OPENBLAS_", "GOTO_NUM_THREADS", "ONEDNN_", "DNNL_"),
     *("OMP_", "GOMP_", "KMP_", "DRIFT_STAND_IN_"),
+    *("MKL_", "ATEN_", "TORCH_ALLOW_TF32", "TORCH_BLAS_", "TORCH_CUBLASLT_", "TORCH_CUDNN_"),
+    *("XLA_FLAGS", "JAX_DEFAULT_MATMUL", "NPY_DISABLE_"),
 )
 _NO_GPU_WANTED = "no GPU back end was asked for"  # As drift_bench words it.
 _NVIDIA_VARIABLES = ("CUBLAS", "CUDNN_", "CUDA_", "NVIDIA_")
@@ -32,14 +35,25 @@ def lacks_gpu(run: Run) -> bool:
 
 def is_version(loaded: str, wanted: str) -> bool:
     """9.1 is 9.1.0 and not 9.10. A part that the library does not report cannot disagree."""
-    return all(a == b for a, b in zip(loaded.split("."), wanted.split(".")))
+    parts = (version.partition("+")[0].split(".") for version in (loaded, wanted))
+    return all(a == b for a, b in zip(*parts))
+
+
+class Python(NamedTuple):
+    """The interpreter of a stack that brings a framework."""
+
+    file: Path
+    path: Path | None  # A folder of pip's, to go first in PYTHONPATH.
+    versions: dict[str, str]
 
 
 class Request:
     def __init__(self, stack: Stack, program: Program, cache: Cache, log: Path) -> None:
         """Installs what is missing."""
         self.stack = stack
-        found, folders = _resolve(stack, program, cache, log)
+        found, folders, self.python = _resolve(stack, program, cache, log)
+        if any(flag.partition("=")[0] == "--python" for flag in stack.flags):
+            self.python = None
         self.libraries = found
         self.nvidia_folders = libraries.nvidia_folders(folders) if "cublas" in found else []
         # A CPU library of another major version than the program's cannot be preloaded.
@@ -50,6 +64,7 @@ class Request:
         # From the files, or from `expect` where that says more.
         known = (name for name in found if "." in found[name].version or name not in stack.expect)
         self.versions = stack.expect | {name: found[name].version for name in known}
+        self.versions = (self.python.versions if self.python else {}) | self.versions
         # Those that a context can confirm, as it would hold them.
         recorded = ((k, v) for k, v in stack.env.items() if k.startswith(RECORDED_VARIABLES))
         self.variables = {k: "(a path)" if v and "/" in v else v for k, v in recorded}
@@ -96,7 +111,7 @@ class Request:
         """A container is taken for a CUDA stack unless its keys or flags are about the CPU."""
         if any(entry.place == "gpu" for entry in run.entries()):
             return False
-        names = set(self.versions)
+        names = set(self.versions) - set(FRAMEWORKS)
         variables = [name for name in self.stack.env if name != "CUDA_VISIBLE_DEVICES"]
         for_cpu = names & set(CPU_STEMS) or any(n.startswith(_CPU_VARIABLES) for n in variables)
         if names - set(CPU_STEMS) or any(n.startswith(_NVIDIA_VARIABLES) for n in variables):
@@ -105,10 +120,18 @@ class Request:
         return bool(self.stack.container) and tried and not for_cpu
 
 
+def _python_of(kind: str, root: Path, cache: Cache, log: Path) -> Python | None:
+    if not (versions := libraries.frameworks_under(root)):
+        return None
+    if kind == "pip":
+        return Python(cache.pip_python(log), root, versions)
+    return Python(root if root.is_file() else root / "bin/python3", None, versions)
+
+
 def _resolve(
     stack: Stack, program: Program, cache: Cache, log: Path
-) -> tuple[dict[str, Library], list[Path]]:
-    """The libraries and all folders. Where two sources hold a library, the earlier one's counts."""
+) -> tuple[dict[str, Library], list[Path], Python | None]:
+    """The libraries, all folders and the interpreter. Of two sources, the earlier one's counts."""
     sources = [(f"libs, {path},", Path(path), True) for path in stack.libs]
     if stack.python:
         sources.append((f"python, {stack.python},", Path(stack.python), False))
@@ -118,11 +141,17 @@ def _resolve(
         sources.append(("conda", cache.conda(stack.conda, log), True))
 
     everywhere, for_cpu, offers = [], [], {}
+    python = None
     for label, root, gives_cpu in sources:
         folders = libraries.folders_under(root)
+        brought = None if label.startswith("libs") else _python_of(label, root, cache, log)
+        if python and brought:
+            raise StackFailure(f"{label} has a framework, and so has an earlier source")
+        python = python or brought
         has_cpu = gives_cpu and libraries.holds(folders, CPU_STEMS.values())
-        if not (has_cpu or libraries.nvidia_folders(folders)):
+        if not (has_cpu or brought or libraries.nvidia_folders(folders)):
             kinds = ["CUDA runtime", "cuBLAS", "cuDNN"]
+            kinds += [] if label.startswith("libs") else FRAMEWORKS
             kinds += ["libopenblas.so.N", "libdnnl.so.N"] if gives_cpu else []
             raise StackFailure(f"{label} has none of {text.listing(kinds)}")
         if has_cpu or libraries.holds(folders, [*libraries.CUDA_STEMS.values(), "libcudnn"]):
@@ -136,4 +165,4 @@ def _resolve(
     for name, wanted in stack.expect.items():
         if (own := found.get(name)) and not is_version(own.version, wanted):
             raise StackFailure(f"{name} {wanted} is expected, but {own.file} is {own.version}")
-    return found, everywhere
+    return found, everywhere, python

@@ -17,7 +17,7 @@ import tomli
 from drift import text
 from drift.errors import UsageError, trying
 from drift.results import Json
-from drift.sweep.libraries import CPU_STEMS, NVIDIA
+from drift.sweep.libraries import CPU_STEMS, FRAMEWORKS, NVIDIA
 
 MOST_BYTES = 1 << 20
 MOST_STACKS = 100
@@ -29,9 +29,10 @@ _NAME = re.compile(r"\w[\w .+=,-]{0,63}(?<! )")
 _UNEXPANDED = re.compile(r"(^|:)(~|\$(?!\{?ORIGIN\b))")
 _SOURCES = ("libs", "python", "conda", "pip")
 _STACK_KEYS = ("name", *_SOURCES, "env", "container", "wrapper", "flags", "expect")
+_EXPECTED = ("cuda_runtime", *NVIDIA, *CPU_STEMS, *FRAMEWORKS)
 _LIST_FLAGS = {
     *("--op", "--shape", "--problems", "--dtype", "--out_dtype", "--input", "--tensor"),
-    *("--backend", "--threads", "--recipe", "--vary", "--benchmark_context"),
+    *("--backend", "--threads", "--recipe", "--vary", "--benchmark_context", "--kernel"),
 }
 _OWN_FLAGS = (
     *("--benchmark_out", "--benchmark_out_format", "--resume", "--shard", "--libs"),
@@ -210,7 +211,7 @@ def _stack(table: _Table, folder: Path, env: Variables, flags: list[str]) -> Sta
         container=table.words("container"),
         wrapper=table.words("wrapper"),
         flags=_overridden(flags, _flags(table)),
-        expect=_expectations(table.table("expect", ("cuda_runtime", *NVIDIA, *CPU_STEMS))),
+        expect=_expectations(table.table("expect", _EXPECTED)),
     )
 
 
