@@ -61,6 +61,14 @@ TEST(PortableRows, RaggedRowsHaveTheStatedBits) {
   }
 }
 
+TEST(PortableRows, ManyNarrowRowsHaveTheStatedBits) {
+  std::mt19937 random(9);
+  for (int number = 0; number < 3 * kRowOps * kRowValueKinds; ++number) {
+    const int64_t width = number % 5 == 0 ? 16 << number % 4 : Between(random, 1, 129);
+    ExpectStatedBits(NumberedCase(number, Between(random, 3, 35), width, random), random);
+  }
+}
+
 TEST(PortableRows, WideRowsHaveTheStatedBits) {
   std::mt19937 random(2);
   for (int number = 0; number < kRowOps; ++number) {

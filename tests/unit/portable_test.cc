@@ -161,6 +161,8 @@ TEST(Portable, ConvolutionsHaveTheStatedBits) {
     for (const Pass pass : {Pass::kForward, Pass::kDataGradient, Pass::kWeightGradient}) {
       CheckConvolution({pass, 1, 3, 250, 1, strided, strided, channels_last}, random);
       CheckConvolution({pass, 1, 70, 70, 1, strided, {3, 1, 0, 2}, channels_last}, random);
+      CheckConvolution({pass, 2, 40, 2, 1, {9, 3, 1}, {11, 3, 2, 1, 2}, channels_last}, random);
+      CheckConvolution({pass, 2, 4, 64, 2, {9, 3, 1, 2}, {40, 5, 2, 3}, channels_last}, random);
       CheckConvolution({pass, 2, 7, 9, 1, {13}, {11}, channels_last}, random);
       CheckConvolution({pass, 1, 2, 2, 2, {}, {2200, 2150, 0, 3}, channels_last}, random);
       CheckConvolution({pass, 4, 3, 3, 3, large, large, channels_last}, random);

@@ -9,6 +9,7 @@
 
 #include <bit>
 #include <numeric>
+#include <span>
 
 #include "kernels/portable/arguments.h"
 #include "kernels/portable/cpu/share.h"
@@ -27,13 +28,26 @@ bool AllFinite(const void* data, int64_t count, Bits exponent) {
   return found == 0;
 }
 
+// Whether a few channels each sum many terms, of which neighbouring pixels take neighbouring ones.
+bool LeavesLanesEmpty(const Convolution& conv, const Kernels& kernels) {
+  const bool forward = conv.pass == Pass::kForward;
+  const int64_t terms =
+      (forward ? conv.c : conv.k) / conv.groups * conv.height.filter * conv.width.filter;
+  return 2 * ((forward ? conv.k : conv.c) / conv.groups) <= kernels.lanes && terms >= kChain &&
+         (!forward || conv.height.stride * conv.width.stride == 1);
+}
+
 struct Plan {
   Plan(const Convolution& conv, const Machine& machine)
       : conv(conv),
         kernels(*machine.kernels),
         of_weights(conv.pass == Pass::kWeightGradient),
         depthwise(conv.groups > 1 && conv.groups == conv.c && conv.groups == conv.k),
-        signal(conv, conv.channels_last || depthwise),
+        along_pixels(!depthwise && !of_weights && LeavesLanesEmpty(conv, kernels)),
+        // With one tap, a pixel would otherwise take each term from another cache line.
+        signal(conv, depthwise || (!along_pixels &&
+                                   (conv.channels_last ||
+                                    (!of_weights && conv.height.filter * conv.width.filter == 1)))),
         result(conv, conv.pass == Pass::kDataGradient),
         area(conv.height.filter * conv.width.filter),
         channels((conv.pass == Pass::kDataGradient ? conv.k : conv.c) / conv.groups) {
@@ -50,6 +64,8 @@ struct Plan {
                           ? AllFinite<uint32_t>(conv.second, weights, 0x7f800000)
                           : AllFinite<uint16_t>(conv.second, weights,
                                                 conv.input_type == Type::kF16 ? 0x7c00 : 0x7f80));
+    sums_in_output = conv.channels_last && !of_weights && conv.output_type == Type::kF32 &&
+                     shape.columns % kernels.lanes == 0 && shape.terms <= kSegment;
     ChooseSchedule(machine, has_gaps);
     LayOut();
   }
@@ -59,16 +75,21 @@ struct Plan {
     const int64_t panel = kernels.panel_columns;
     const auto fitting = static_cast<int64_t>(
         std::bit_floor<uint64_t>(machine.block_floats / (of_weights ? 256 : 128)));
-    schedule.block_terms = std::min(shape.terms, std::clamp(fitting, kChain, kSegment));
+    schedule.block_terms =
+        std::min(shape.terms, along_pixels ? kSegment : std::clamp(fitting, kChain, kSegment));
     const int64_t panels = depthwise ? 1 : machine.block_floats / 2 / schedule.block_terms / panel;
     schedule.block_columns = std::max<int64_t>(1, panels) * panel;
-    const int64_t widest = depthwise ? panel : machine.job_side / 2;
+    const int64_t widest =
+        depthwise
+            ? panel
+            : std::max(machine.job_side, machine.job_side * machine.job_side / shape.rows) / 2;
     // A few terms make little work for each sum, so the sums had better stay in that cache too.
     const int64_t width = std::min(widest, RoundUp(shape.columns, 16));
     const int64_t few = std::max(machine.job_side / 8, machine.block_floats / 4 / width);
     int64_t tallest = shape.terms < 2 * kChain && !of_weights ? std::min(few, machine.job_side)
                                                               : machine.job_side;
     if (has_gaps) tallest *= 2;
+    if (along_pixels) tallest *= 2;
     CutIntoJobs(shape, machine, {tallest, widest, depthwise ? 0 : 2}, schedule);
   }
 
@@ -83,34 +104,34 @@ struct Plan {
     const int64_t copied = depthwise                          ? kernels.panel_columns
                            : of_weights && conv.channels_last ? channels
                                                               : touched;
-    // A row more of channels covers any pitch that fewer of them get.
-    zeros = signal
-                .StepsFor(conv.channels_last || depthwise ? RoundUp(copied, 16) + 16 : copied,
-                          positions)
-                .floats;
+    zeros = signal.StepsFor(copied, positions).floats;
     b_pitch = std::min(kernels.panel_columns, RoundUp(shape.columns, kernels.lanes));
     panel_stride = ((of_weights ? schedule.block_terms : touched * area) + 1) * b_pitch;
     sums_pitch = PitchFor(schedule.job_columns);
     b = keeps_gaps ? 2 * zeros : zeros;
-    sums = b + PitchFor(CeilDivide(schedule.block_columns, kernels.panel_columns) * panel_stride);
+    turned = b + PitchFor(CeilDivide(schedule.block_columns, kernels.panel_columns) * panel_stride);
+    sums = turned + (along_pixels ? shape.columns * PitchFor(positions) : 0);
     tables = sums + (shape.terms > kSegment ? 2 : 1) * schedule.job_rows * sums_pitch;
-    end = tables +
-          PitchFor(4 * (schedule.job_rows + schedule.block_terms) + 2 * (signal.phases() + 2));
+    end = tables + PitchFor(4 * (schedule.job_rows + schedule.block_terms) +
+                            2 * (signal.phases() + 2 + area));
   }
 
   const Convolution& conv;
   const Kernels& kernels;
   bool of_weights, depthwise;
+  bool along_pixels;  // The signal is B, and the filter is A.
   Signal signal;
   Images result;  // Or dy, for the weight gradient.
   int64_t area;
   int64_t channels;  // Of the signal, in a group.
   // A term between the strides is a product with 0, which matters only if a weight is not finite.
   bool keeps_gaps;
+  bool sums_in_output;
   Shape shape;
   Schedule schedule;
   int64_t b_pitch, panel_stride, sums_pitch;
-  int64_t zeros, b, sums, tables, end;  // Where the parts of a thread's scratch memory begin.
+  int64_t zeros, b, turned, sums, tables,
+      end;  // Where the parts of a thread's scratch memory begin.
 };
 
 class Convolver {
@@ -126,6 +147,11 @@ class Convolver {
 
   void Complete(const Job& job) const {
     const int64_t pitch = plan_.sums_pitch;
+    if (plan_.sums_in_output) {
+      const int64_t at =
+          plan_.result.At(job.item * plan_.shape.columns + job.columns.first, job.rows.first);
+      return SumSegment(job, 0, {reinterpret_cast<float*>(OutputAt(at)), plan_.result.pixel_step});
+    }
     const Buffer totals{scratch_ + plan_.sums, pitch};
     SumSegment(job, 0, totals);
     for (int64_t segment = 1; segment * kSegment < plan_.shape.terms; ++segment) {
@@ -227,19 +253,57 @@ class Convolver {
   int64_t ListTaps(int64_t phase, Span terms, Signal::Steps steps, int64_t* chain_ends) const {
     const int64_t area = plan_.area;
     const Signal::Reach* taps = plan_.signal.taps().data();
+    int64_t* met = starts_ + plan_.signal.phases() + 2;
+    int64_t* met_end = met;
+    for (int64_t tap = 0; tap < area; ++tap) {
+      if (taps[tap].phase == phase || plan_.keeps_gaps) *met_end++ = tap;
+    }
+    const int64_t skipped = terms.first % area;
     int64_t count = 0;
     int64_t chains = 0;
-    for (int64_t i = 0, channel = 0, tap = terms.first % area; i < terms.count; ++i) {
-      const bool meets = taps[tap].phase == phase;
-      terms_[count] = {
-          meets ? channel * steps.channel + taps[tap].position * steps.position : plan_.zeros,
-          (channel * area + tap) * plan_.b_pitch};
-      if (meets || plan_.keeps_gaps) ++count;
-      if (++tap == area) tap = 0, ++channel;
-      const bool ends = (i + 1) % kChain == 0 || i + 1 == terms.count;
-      if (ends && (chains == 0 || chain_ends[chains - 1] < count)) chain_ends[chains++] = count;
+    for (int64_t channel = 0, chain = -1; channel * area < skipped + terms.count; ++channel) {
+      for (const int64_t tap : std::span(met, met_end)) {
+        const int64_t row = channel * area + tap;
+        if (row < skipped || row >= skipped + terms.count) continue;
+        const int64_t at = taps[tap].phase == phase
+                               ? channel * steps.channel + taps[tap].position * steps.position
+                               : plan_.zeros;
+        if (count > 0 && (row - skipped) / kChain != chain) chain_ends[chains++] = count;
+        chain = (row - skipped) / kChain;
+        terms_[count++] = plan_.along_pixels ? Offsets{row * plan_.b_pitch, at}
+                                             : Offsets{at, row * plan_.b_pitch};
+      }
     }
+    chain_ends[chains++] = count;
     return chains;
+  }
+
+  // Sums a whole segment at every position from the first pixel's to the last's, and picks theirs.
+  void SumAlongPixels(std::span<const Offsets> pixels, std::span<const int64_t> chain_ends,
+                      float* sums) const {
+    const auto [lowest, highest] = std::ranges::minmax(pixels, {}, &Offsets::a);
+    const int64_t positions = highest.a - lowest.a + 1;
+    const int64_t columns = plan_.shape.columns;
+    const Buffer turned{scratch_ + plan_.turned, PitchFor(positions)};
+    Offsets lines[16];
+    for (int64_t i = 0; i < columns; ++i) lines[i] = {i, i * turned.pitch};
+    kernels_.gather({B().data,
+                     {scratch_ + lowest.a, 0, kernels_.panel_columns},
+                     lines,
+                     columns,
+                     terms_,
+                     chain_ends.data(),
+                     std::ssize(chain_ends),
+                     positions,
+                     turned.data,
+                     false,
+                     false,
+                     false},
+                    {});
+    for (const Offsets pixel : pixels) {
+      for (int64_t i = 0; i < columns; ++i)
+        sums[pixel.other + i] = turned.data[i * turned.pitch + pixel.a - lowest.a];
+    }
   }
 
   void SumTaps(const Job& job, Span terms, Buffer sums, bool resumes) const {
@@ -278,9 +342,15 @@ class Convolver {
         if (count == 0) continue;
         int64_t chain_ends[kSegment / kChain];
         const int64_t chains = ListTaps(phase, terms, steps, chain_ends);
-        kernels_.gather({scratch_, B(), lines_ + starts_[phase], count, terms_, chain_ends, chains,
-                         columns.count, sums.data + done, resumes, plan_.depthwise},
-                        writes && phases == 1 ? OutputOf(job, columns) : Lookahead{});
+        if (plan_.along_pixels) {
+          SumAlongPixels({lines_ + starts_[phase], static_cast<size_t>(count)},
+                         {chain_ends, static_cast<size_t>(chains)}, sums.data);
+          continue;
+        }
+        kernels_.gather(
+            {scratch_, B(), lines_ + starts_[phase], count, terms_, chain_ends, chains,
+             columns.count, sums.data + done, resumes, plan_.sums_in_output, plan_.depthwise},
+            writes && phases == 1 ? OutputOf(job, columns) : Lookahead{});
       }
     }
   }
@@ -317,9 +387,10 @@ class Convolver {
                         {scratch_ + plan_.b + i * plan_.b_pitch, plan_.b_pitch},
                         plan_.panel_stride);
       }
-      kernels_.gather({scratch_, B(), lines_, job.rows.count, terms_, chain_ends, chains,
-                       columns.count, sums.data + done, resumes, plan_.depthwise},
-                      {});
+      kernels_.gather(
+          {scratch_, B(), lines_, job.rows.count, terms_, chain_ends, chains, columns.count,
+           sums.data + done, resumes, plan_.sums_in_output, plan_.depthwise},
+          {});
     }
   }
 

@@ -47,6 +47,7 @@ struct Block {
   Buffer sums;             // The segment's sums, to which each chain is added.
   bool resumes;            // Otherwise they start at zero.
   bool continues = false;  // `sums` holds unfinished chains instead, which the terms take further.
+  bool finishes = false;   // `sums` is the output, and its NaNs are made canonical.
 };
 
 // Memory that is needed soon, to be fetched while the arithmetic runs.
@@ -84,6 +85,7 @@ struct Gathering {
   int64_t chains, columns;
   float* sums;
   bool resumes;
+  bool finishes;
   bool lane_wise;  // Each column of a single panel has its own A, one element after the last's.
 };
 
@@ -149,7 +151,6 @@ struct Kernels {
   // Widens, and makes each column a row.
   void (*transpose)(const StoredRows& from, int64_t rows, int64_t columns, Buffer to);
 
-  // For at most tile_rows rows.
   void (*multiply)(const Block& block, const Panels& b, const Lookahead& output,
                    const Lookahead& next_b);
   void (*gather)(const Gathering& job, const Lookahead& output);
@@ -166,6 +167,8 @@ struct Kernels {
   void (*reduce_row)(const RowWork& work, RowPass pass, Span lanes, Pair<float>* totals);
   // A norm's gradient also adds the row's terms to the chains, which start at the first column.
   void (*write_row)(const RowWork& work, Span columns, float* dw_chain, float* dbias_chain);
+  // All of a softmax or a norm, for rows of at most kRowLanes.
+  void (*narrow_rows)(const RowJob& job, Span rows);
   // Adds chain number `chain` to the sums, and clears it. After the last, it stores the output.
   void (*join_chain)(const ColumnSums& sums, int64_t chain, bool is_last, Span columns, Type type,
                      void* output);

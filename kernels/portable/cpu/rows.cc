@@ -95,6 +95,9 @@ class RowPlan {
     if (sums_columns_) return TakeColumns(team);
     if (splits_rows_) return SplitRows(team);
     const Span rows = team.Share(job_.rows);
+    if (job_.width <= kRowLanes && rows.count > 2 &&
+        (job_.formula == RowFormula::kSoftmax || job_.formula == RowFormula::kNorm))
+      return kernels_.narrow_rows(job_, rows);
     if (wide_ && job_.formula == RowFormula::kNorm) return TakeGroups(rows);
     for (int64_t row = rows.first; row < rows.first + rows.count; ++row)
       kernels_.write_row(Study(row, team.member), {0, job_.width}, nullptr, nullptr);

@@ -28,30 +28,36 @@ bool RowsCollide(const Matrix& a, const Product& product, const Kernels& kernels
          product.columns >= 256;
 }
 
+// With few rows to pay for it, B must be read in long runs, and a little ahead of its use.
+bool ReadsRunsOfB(const Product& product) {
+  return !product.b.stores_lines && product.rows < kManyRows;
+}
+
 void ChooseBlocks(const Product& product, const Machine& machine, Schedule& schedule) {
   const Kernels& kernels = *machine.kernels;
   const Matrix& a = product.a;
   const Matrix& b = product.b;
-  const bool b_stores_terms = !b.stores_lines;
   schedule.packs_a = !a.HoldsFloats() || !a.stores_lines || RowsCollide(a, product, kernels);
-  // A narrow B is a panel as it stands, and a small one is in the nearest cache anyway.
-  schedule.packs_b =
-      !b_stores_terms || b.type != Type::kF32 || product.columns % kernels.lanes != 0 ||
-      (b.pitch > kernels.panel_columns && b.pitch * product.terms > machine.block_floats / 16);
+  // A narrow B is a panel as it stands, and a small block of it stays in the nearest cache.
+  const bool small =
+      b.pitch <= kernels.panel_columns || b.pitch * product.terms <= machine.block_floats / 16;
+  const bool in_runs = ReadsRunsOfB(product) && product.rows > kThinRows && !small;
+  schedule.packs_b = b.stores_lines || b.type != Type::kF32 ||
+                     product.columns % kernels.lanes != 0 ||
+                     !(small || (in_runs && b.pitch % 1024 != 0));
   schedule.streams_b =
       schedule.packs_b && product.rows <= kThinRows && product.columns >= kernels.lanes;
+  schedule.sums_in_output =
+      !schedule.streams_b && product.terms <= 2 * kChain && CanSumInOutput(product, kernels);
 
-  int64_t terms = kSegment;
-  // With few rows to pay for it, packing must read long runs.
-  if (b_stores_terms && b.pitch > 2 * kernels.panel_columns && !schedule.streams_b &&
-      product.rows < kManyRows)
-    terms = 2 * kChain;
-  if (!schedule.streams_b) {
-    const int64_t fitting = machine.block_floats / kernels.panel_columns;
-    terms = std::clamp(static_cast<int64_t>(std::bit_floor<uint64_t>(fitting)), kChain, terms);
-  }
+  const int64_t floats = machine.block_floats / (in_runs ? 16 : 1);
+  const auto fitting =
+      static_cast<int64_t>(std::bit_floor<uint64_t>(floats / kernels.panel_columns));
+  const int64_t terms = schedule.streams_b ? kSegment
+                        : in_runs          ? kChain
+                                           : std::clamp(fitting, kChain, kSegment);
   schedule.block_terms = std::clamp<int64_t>(product.terms, 1, terms);
-  const int64_t panels = machine.block_floats / schedule.block_terms / kernels.panel_columns;
+  const int64_t panels = floats / schedule.block_terms / kernels.panel_columns;
   schedule.block_columns =
       std::clamp<int64_t>(panels * kernels.panel_columns, kernels.panel_columns,
                           RoundUp(machine.job_side, kernels.panel_columns));
@@ -59,6 +65,15 @@ void ChooseBlocks(const Product& product, const Machine& machine, Schedule& sche
 }
 
 }  // namespace
+
+// By their bits, as this runs in the caller's floating-point mode.
+bool CanSumInOutput(const Product& product, const Kernels& kernels) {
+  const Target& output = product.output;
+  return output.type == Type::kF32 && output.column_stride == 1 && output.bias == nullptr &&
+         (product.columns & (kernels.lanes - 1)) == 0 &&
+         std::bit_cast<uint32_t>(output.alpha) == 0x3f800000 &&
+         std::bit_cast<uint32_t>(output.beta) == 0;
+}
 
 // Tries the cuts that give each thread a few jobs, and keeps the one that should end first.
 void CutIntoJobs(const Shape& shape, const Machine& machine, JobLimits limits, Schedule& schedule) {
@@ -106,11 +121,15 @@ void CutIntoJobs(const Shape& shape, const Machine& machine, JobLimits limits, S
 Schedule ScheduleFor(const Product& product, const Machine& machine) {
   Schedule schedule;
   ChooseBlocks(product, machine, schedule);
-  // Only a packed A gains from a job that is wider than a block.
-  const JobLimits packed{machine.job_side / 2, std::max(machine.job_side, schedule.block_columns),
-                         kPackingCost};
+  // Otherwise only a packed A gains from a job that is wider than a block.
+  int64_t widest = schedule.packs_a ? machine.job_side : 0;
+  if (ReadsRunsOfB(product) && !schedule.streams_b)
+    widest = schedule.sums_in_output
+                 ? 4 * machine.job_side
+                 : std::min(4 * machine.job_side, machine.block_floats / 2 / product.rows);
   CutIntoJobs(product, machine,
-              schedule.packs_a ? packed : JobLimits{machine.job_side, schedule.block_columns, 2},
+              {machine.job_side / (schedule.packs_a ? 2 : 1),
+               std::max(widest, schedule.block_columns), schedule.packs_a ? kPackingCost : 2},
               schedule);
   return schedule;
 }

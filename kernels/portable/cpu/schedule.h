@@ -17,12 +17,16 @@ struct Schedule {
   bool packs_a = true;
   bool packs_b = true;
   bool streams_b = false;
+  bool sums_in_output = false;
 };
 
 // Up to this many rows, B is read where it lies.
 inline constexpr int64_t kThinRows = 16;
 // From this many on, reading B takes little of the time.
 inline constexpr int64_t kManyRows = 256;
+
+// Whether the output takes the sums as they are, in whole vectors.
+bool CanSumInOutput(const Product& product, const Kernels& kernels);
 
 struct JobLimits {
   int64_t rows, columns;

@@ -61,9 +61,9 @@ Span Signal::RangeOf(Span pixels) const {
 Signal::Steps Signal::StepsFor(int64_t channels, int64_t positions) const {
   if (!copies_channels_last_)
     return {PitchFor(positions + 16), 1, channels * PitchFor(positions + 16)};
-  const int64_t pitch = channels < 8          ? channels
-                        : channels % 256 == 0 ? PitchFor(channels)
-                                              : RoundUp(channels, 16);
+  const int64_t pitch = channels < 8     ? channels
+                        : channels <= 64 ? RoundUp(channels, 16)
+                                         : PitchFor(channels);
   return {1, pitch, RoundUp(positions * pitch + 16, 16)};
 }
 

@@ -106,15 +106,9 @@ void Worker::Stream(Block block, const Part& part) const {
   if (ragged == 0) return;
 
   const Panels panel = PanelsOfB({part.item, Next(part.lines, block.columns, ragged), part.terms});
-  for (int64_t row = 0; row < block.rows; row += kernels_.tile_rows) {
-    kernels_.multiply({std::min(kernels_.tile_rows, block.rows - row),
-                       ragged,
-                       block.terms,
-                       {block.a.data + row * block.a.pitch, block.a.pitch},
-                       {block.sums.data + row * block.sums.pitch + block.columns, block.sums.pitch},
-                       block.resumes},
-                      panel, {}, {});
-  }
+  block.sums.data += block.columns;
+  block.columns = ragged;
+  kernels_.multiply(block, panel, {}, {});
 }
 
 template <typename Done>
@@ -133,9 +127,14 @@ void Worker::Sum(const Job& job, int64_t segment, Buffer sums, bool reuses_sums,
     const Rows a = RowsOfA({job.item, job.rows, terms});
     for (int64_t column = 0; column < job.columns.count; column += schedule_.block_columns) {
       const Part part{job.item, Next(job.columns, column, schedule_.block_columns), terms};
-      Block block{
-          job.rows.count, part.lines.count, terms.count, a, {sums.data + column, sums.pitch},
-          term > 0};
+      Block block{job.rows.count,
+                  part.lines.count,
+                  terms.count,
+                  a,
+                  {sums.data + column, sums.pitch},
+                  term > 0,
+                  false,
+                  schedule_.sums_in_output};
       if (schedule_.streams_b) {
         Stream(block, part);
         if (last) done(0, column, block);
@@ -150,6 +149,14 @@ void Worker::Sum(const Job& job, int64_t segment, Buffer sums, bool reuses_sums,
               : Part{job.item, Next(job.columns, 0, schedule_.block_columns),
                      Next(all_terms, terms.first + terms.count, schedule_.block_terms)};
       const Lookahead next_b = job.rows.count < kManyRows ? AreaOf(product_.b, next) : Lookahead{};
+      if (job.rows.count < kManyRows && !reuses_sums && (!last || schedule_.sums_in_output)) {
+        const bool begins_output = schedule_.sums_in_output && term == 0;
+        kernels_.multiply(
+            block, b,
+            begins_output ? AreaOf(product_, {job.item, job.rows, part.lines}) : Lookahead{},
+            next_b);
+        continue;
+      }
       for (int64_t strip = 0, row = 0; strip < strips; ++strip, row += block.rows) {
         block.rows = lower + (strip < higher_strips ? 1 : 0);
         block.a.data = a.data + row * a.pitch;
@@ -176,6 +183,10 @@ void Worker::Complete(const Job& job) const {
   if (segments == 0) {
     std::fill_n(scratch_ + layout_.sums, pitch, 0.0F);
     return Finish(job, {scratch_ + layout_.sums, 0});
+  }
+  if (schedule_.sums_in_output) {
+    const Target target = TargetOf(product_, job);
+    return SumSegment(job, 0, {static_cast<float*>(target.data), target.row_stride});
   }
   for (int64_t segment = 0; segment < segments; ++segment) {
     if (segment == 0 && segments > 1) {

@@ -34,14 +34,8 @@ void GatherTile(const Gathering& job, const Offsets* lines, const float* b, floa
       }
       if (!kLaneWise && kVectors > 1) Prefetch(a[kRows - 1] + at, kLineBytes);
     }
-    const bool resumes = job.resumes || chain > 0;
-#pragma GCC unroll 6
-    for (int i = 0; i < kRows; ++i) {
-      float* row = sums + lines[i].other;
-#pragma GCC unroll 4
-      for (int64_t j = 0; j < kVectors; ++j)
-        Store(Add(resumes ? Load(row + j * kLanes) : Zero(), chains[i][j]), row + j * kLanes);
-    }
+    EndTile(chains, job.resumes || chain > 0, job.finishes,
+            [&](int row) { return sums + lines[row].other; });
   }
 }
 

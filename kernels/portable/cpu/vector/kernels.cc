@@ -5,6 +5,7 @@
 #include "kernels/portable/cpu/vector/finish.h"
 #include "kernels/portable/cpu/vector/gather.h"
 #include "kernels/portable/cpu/vector/mix.h"
+#include "kernels/portable/cpu/vector/narrow_rows.h"
 #include "kernels/portable/cpu/vector/pack.h"
 #include "kernels/portable/cpu/vector/rows.h"
 #include "kernels/portable/cpu/vector/scores.h"
@@ -19,7 +20,7 @@ constinit const Kernels kKernels{.lanes = kLanes,
                                  .copy = CopyRows,
                                  .transpose = TransposeRows,
 
-                                 .multiply = MultiplyStrip,
+                                 .multiply = MultiplyBlock,
                                  .gather = Gather,
                                  .stream_terms = StreamTerms,
                                  .stream_columns = StreamColumns,
@@ -27,6 +28,7 @@ constinit const Kernels kKernels{.lanes = kLanes,
                                  .finish = Finish,
                                  .reduce_row = ReduceRow,
                                  .write_row = WriteRow,
+                                 .narrow_rows = NormalizeNarrowRows,
                                  .join_chain = JoinChain,
                                  .mix = Mix,
                                  .add_bias = AddBias,

@@ -30,6 +30,7 @@ using hn::MulAdd;
 using hn::Sub;
 
 HWY_INLINE Vector Divide(Vector a, Vector b) { return hn::Div(a, b); }
+HWY_INLINE Vector SquareRoot(Vector a) { return hn::Sqrt(a); }
 HWY_INLINE Vector Broadcast(float value) { return hn::Set(kFloats, value); }
 
 template <Type kType>

@@ -23,6 +23,7 @@ inline Vector Add(Vector a, Vector b) { return a + b; }
 inline Vector Sub(Vector a, Vector b) { return a - b; }
 inline Vector Mul(Vector a, Vector b) { return a * b; }
 inline Vector Divide(Vector a, Vector b) { return a / b; }
+inline Vector SquareRoot(Vector a) { return _mm_sqrt_ps(a); }
 
 inline __m128d LowPair(Vector values) { return _mm_cvtps_pd(values); }
 inline __m128d HighPair(Vector values) { return _mm_cvtps_pd(_mm_movehl_ps(values, values)); }

@@ -135,7 +135,7 @@ class Mixer {
       const bool whole = in_chain == kChain;  // Then the chains need not leave the registers.
       const int64_t count = whole ? in_segment / kChain * kChain : in_chain;
       const Panels& b = mix_.panels;
-      MultiplyStrip({bottom - top,
+      MultiplyBlock({bottom - top,
                      mix_.columns,
                      count,
                      {mix_.factors.data + top * mix_.factors.pitch + term, mix_.factors.pitch},

@@ -59,11 +59,31 @@ template <Type kType, int kRows, int kVectors>
   Obscure(b);
 }
 
+// Adds each row of finished chains to the sums at row_of(row).
+template <int kRows, int kVectors, typename RowOf>
+[[gnu::always_inline]] inline void EndTile(const Vector (&chains)[kRows][kVectors], bool resumes,
+                                           bool finishes, const RowOf& row_of) {
+  const auto end = [&](const auto& result) __attribute__((always_inline)) {
+#pragma GCC unroll 6
+    for (int i = 0; i < kRows; ++i) {
+      float* row = row_of(i);
+      Obscure(row);
+#pragma GCC unroll 4
+      for (int64_t j = 0; j < kVectors; ++j)
+        Store(result(row + j * kLanes, chains[i][j]), row + j * kLanes);
+    }
+  };
+  const auto sum = [&](const float* at, Vector chain) {
+    return Add(resumes ? Load(at) : Zero(), chain);
+  };
+  finishes ? end([&](const float* at, Vector chain) { return WithCanonicalNans(sum(at, chain)); })
+           : end(sum);
+}
+
 template <int kRows, int kVectors>
-[[gnu::noinline]] void MultiplyTile(const Block& block, const float* b, int64_t b_pitch,
-                                    float* sums, Fetcher& fetcher) {
+[[gnu::noinline]] void MultiplyTile(const Block& block, const float* a, const float* b,
+                                    int64_t b_pitch, float* sums, Fetcher& fetcher) {
   constexpr int64_t kTermsPerFetch = 4;
-  const float* a = block.a.data;
   const int64_t a_pitch = block.a.pitch;
   const int64_t sums_pitch = block.sums.pitch;
   for (int64_t first = 0; first < block.terms; first += kChain) {
@@ -79,6 +99,7 @@ template <int kRows, int kVectors>
     for (; left >= kTermsPerFetch; left -= kTermsPerFetch) {
       if constexpr (kVectors == kTileVectors) {
         fetcher.Step();
+        fetcher.Step();
         // In 16 terms, this touches a cache line in each of the next strip's rows.
         const int64_t ahead = (kRows + (left >> 2 & 3)) * a_pitch * int64_t{sizeof(float)};
         Prefetch(a, ahead);
@@ -91,17 +112,8 @@ template <int kRows, int kVectors>
     }
     for (; left > 0; --left) AddTerm<Type::kF32>(a, a_pitch, b, b_pitch, chains);
 
-    const bool resumes = block.resumes || first > 0;
-    float* row = sums;
-#pragma GCC unroll 6
-    for (int i = 0; i < kRows; ++i, row += sums_pitch) {
-      Obscure(row);
-#pragma GCC unroll 4
-      for (int64_t j = 0; j < kVectors; ++j) {
-        float* sum = row + j * kLanes;
-        Store(Add(resumes ? Load(sum) : Zero(), chains[i][j]), sum);
-      }
-    }
+    EndTile(chains, block.resumes || first > 0, block.finishes,
+            [&](int row) { return sums + row * sums_pitch; });
   }
 }
 
@@ -129,14 +141,18 @@ struct Strips {
   int64_t count, lower, higher;
 };
 
-inline void MultiplyStrip(const Block& block, const Panels& b, const Lookahead& output,
+inline void MultiplyBlock(const Block& block, const Panels& b, const Lookahead& output,
                           const Lookahead& next_b) {
   Fetcher fetcher(output, next_b);
-  for (int64_t column = 0; column < block.columns; column += kPanelColumns) {
-    WithTile(block.rows, block.columns - column, [&]<int kRows, int kVectors>() {
-      MultiplyTile<kRows, kVectors>(block, b.data + column / kPanelColumns * b.panel_stride,
-                                    b.pitch, block.sums.data + column, fetcher);
-    });
+  const Strips strips(block.rows);
+  for (int64_t strip = 0, row = 0; strip < strips.count; row += strips.Height(strip++)) {
+    for (int64_t column = 0; column < block.columns; column += kPanelColumns) {
+      WithTile(strips.Height(strip), block.columns - column, [&]<int kRows, int kVectors>() {
+        MultiplyTile<kRows, kVectors>(block, block.a.data + row * block.a.pitch,
+                                      b.data + column / kPanelColumns * b.panel_stride, b.pitch,
+                                      block.sums.data + row * block.sums.pitch + column, fetcher);
+      });
+    }
   }
 }
 
