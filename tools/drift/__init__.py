@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from drift.portable_torch.settings import portable
     from drift.results.records import load
     from drift.running import run
+    from drift.tracing.api import why
 
 # Each is imported on first use: the user's interpreter imports this package, and may have none of
 # its dependencies.
@@ -25,9 +26,10 @@ _HOMES = {
     "load": "drift.results.records",
     "portable": "drift.portable_torch.settings",
     "run": "drift.running",
+    "why": "drift.tracing.api",
 }
 
-__all__ = ["NotPortableError", "UsageError", "__version__", "compare", "load", "portable", "run"]
+__all__ = ["NotPortableError", "UsageError", "__version__", "compare", "load", "portable", "run", "why"]
 
 
 def __getattr__(name: str) -> Any:

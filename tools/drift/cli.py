@@ -19,10 +19,12 @@ from drift.commands import (
     report,
     sweep,
     table,
+    trace,
+    why,
 )
 from drift.version import __version__
 
-COMMANDS = (compare, recommend, table, report, merge, capture, portable, sweep, include)
+COMMANDS = (why, trace, compare, recommend, table, report, merge, capture, portable, sweep, include)
 
 
 def make_parser() -> argparse.ArgumentParser:

@@ -30,7 +30,9 @@ def _start() -> None:
 
 def _chain() -> None:
     # Every copy of this folder, or two installations would hand over to each other for ever.
-    sys.path[:] = [p for p in sys.path if not p.endswith(os.path.join("drift", "injection", "path"))]
+    sys.path[:] = [
+        p for p in sys.path if not p.endswith(os.path.join("drift", "injection", "path"))
+    ]
     spec = importlib.machinery.PathFinder.find_spec("sitecustomize")
     if spec and spec.loader:
         sys.modules["sitecustomize"] = module = importlib.util.module_from_spec(spec)

@@ -1,0 +1,175 @@
+"""Tries the settings that could make the outputs equal, by running both sides under each."""
+
+from __future__ import annotations
+
+import shlex
+from collections.abc import Sequence
+from typing import Any
+
+from drift.errors import NotPortableError, UsageError
+from drift.frameworks.settings import Setting
+from drift.frameworks.torch_settings import SETTINGS
+from drift.tracing.answer import Answer, failures, gaps
+from drift.tracing.findings import Finding
+from drift.tracing.passes import Pass, Passes
+from drift.tracing.sides import Change
+from drift.tracing.trace_file import COMPILED
+
+_PORTABLE = Setting("portable")
+_SEED = Setting("seed", ("torch.manual_seed(0)",))
+_ALL_SEEDS = Setting(
+    "seed:all",
+    ("import random, numpy", "random.seed(0)", "numpy.random.seed(0)", "torch.manual_seed(0)"),
+)
+_EAGER = Setting("eager", ('torch.compiler.set_stance("force_eager")',))
+_NO_FAST_PATH = Setting("fast_path:off", ("torch.backends.mha.set_fastpath_enabled(False)",))
+_NO_TF32 = Setting(
+    "matmul_tf32:off", ("torch.backends.cuda.matmul.allow_tf32 = False",), "gpu", "", "f32"
+)
+# By what they usually cost. Any other comes after these.
+_CHEAPEST_FIRST = "environment fast_path deterministic cudnn_deterministic mkl_cbwr:auto_strict"
+_CHEAPEST_FIRST += " blas reduced_reduction split_k tf32 matmul_tf32 sdpa eager threads"
+_FAST_PATHS = ("aten._transformer_encoder_layer_fwd", "aten._native_multi_head_attention")
+_FAMILIES = {"mm": "gemm", "conv": "conv", "attention": "attention"}
+_FAMILIES |= dict.fromkeys(["scatter", "index_", "embedding"], "scatter_add")
+
+
+def _concerns(setting: Setting, cause: Finding) -> bool:
+    families = [family for word, family in _FAMILIES.items() if word in cause["op"]]
+    if cause["kind"] == "sequence" or cause["op"] == COMPILED or "transformer" in cause["op"]:
+        families = ["gemm", "conv", "attention"]
+    return any(
+        setting.applies("cpu" if device == "cpu" else "gpu", family, dtype)
+        for family in families
+        for device in cause["devices"].values()
+        for dtype in cause["dtypes"].values()
+    )
+
+
+def _cost(setting: Setting) -> int:
+    order = _CHEAPEST_FIRST.split()
+    return next((i for i, name in enumerate(order) if setting.name.startswith(name)), len(order))
+
+
+def _candidates(passes: Passes, answer: Answer, plain: Pass) -> list[Setting]:
+    causes = [c for c in answer.causes if c["kind"] in ("operation", "sequence")]
+    processes = [p for run in plain.runs.values() for p in run.processes if p["process"]]
+    found = [
+        setting
+        for setting in (*SETTINGS, _NO_TF32)
+        if (setting is _NO_TF32 or all(setting.name in p["offered"] for p in processes))
+        and not (setting.cuts_to or setting.lasting)
+        and any(_concerns(setting, cause) for cause in causes)
+    ]
+    everywhere = set.intersection(*(set(p["env"].items()) for p in processes)) if processes else ()
+    if one_sided := dict(
+        item for p in processes for item in p["env"].items() if item not in everywhere
+    ):
+        found.append(Setting("environment", env=one_sided))
+    hidden = bool(answer.tracing_changed)
+    if any(p["compiles"] for p in processes):
+        found.append(_EAGER)
+    if hidden or any(c["op"] in _FAST_PATHS for c in (*causes, *answer.parted.values())):
+        found.append(_NO_FAST_PATH)
+    on_cpu = hidden or any("cpu" in cause["devices"].values() for cause in causes)
+    if on_cpu and any(p["threads"] > 1 for p in processes):
+        variables = {"OMP_NUM_THREADS": "1", "MKL_NUM_THREADS": "1"}
+        by_variables = passes.sides.are_processes and not variables.keys() & one_sided.keys()
+        code = () if by_variables else ("torch.set_num_threads(1)",)
+        found.append(Setting("threads", code, env=variables if by_variables else {}))
+    return sorted(found, key=_cost)
+
+
+def _change(settings: Sequence[Setting]) -> Change:
+    env = {name: value for setting in settings for name, value in setting.env.items()}
+    code = tuple(line for setting in settings for line in setting.code)
+    return Change(env, code, _PORTABLE in settings)
+
+
+def _to_paste(change: Change, in_shell: bool) -> str:
+    shell = [f"{name}={shlex.quote(value)}" for name, value in change.env.items()]
+    if change.portable:
+        shell.append("drift portable -- COMMAND" if in_shell else "with drift.portable(): ...")
+    return "\n".join(filter(None, [" ".join(shell), "; ".join(change.code)]))
+
+
+def _seconds(done: Pass) -> float:
+    return sum(max(run.each("seconds"), default=0.0) for run in done.runs.values())
+
+
+class _Trials:
+    def __init__(self, passes: Passes, answer: Answer, plain: Pass) -> None:
+        self.passes, self.answer, self.plain = passes, answer, plain
+        self.known: dict[str, bool] = {}
+
+    def _objection(self, change: Change, doing: str) -> tuple[str, Pass]:
+        done = self.passes.both("outputs", doing, change, rehearse=True)
+        counts = done.found.counts
+        if said := failures(done.runs) + gaps(done.found):
+            return said[0], done
+        if counts["outputs_differing"]:
+            return "the outputs still differ", done
+        if not self.answer.outputs["differing"]:  # They were equal before, so they prove nothing.
+            traced = self.passes.both("operations", doing, change, input_values=True)
+            if traced.found.first or not traced.found.counts["compared"] or failures(traced.runs):
+                return "operations still differ", done
+        elif not counts["outputs_compared"]:
+            return "no output was compared", done
+        return "", done
+
+    def works(self, *settings: Setting) -> bool:
+        change = _change(settings)
+        paste = _to_paste(change, self.passes.sides.are_processes)
+        if paste not in self.known:
+            fix: dict[str, Any] = {"name": "+".join(s.name for s in settings), "setting": paste}
+            fix["env"] = None if change.code or change.portable else dict(change.env)
+            slowdown = None
+            try:
+                objection, done = self._objection(change, f"trying {fix['name']}")
+                if not objection and self.answer.not_repeatable:  # Once could be luck.
+                    objection, _ = self._objection(change, f"trying {fix['name']} again")
+                if _seconds(self.plain) and not failures(done.runs):
+                    slowdown = _seconds(done) / _seconds(self.plain)
+            except (UsageError, NotPortableError, RuntimeError, ImportError) as error:
+                objection = str(error).partition("\n")[0]
+            self.known[paste] = not objection
+            fix.update(verified=not objection, slowdown=slowdown, reason=objection)
+            self.answer.fixes.append(fix)
+        return self.known[paste]
+
+    def search(self, base: list[Setting], candidates: list[Setting]) -> None:
+        """The first that works alone. Else all together, less each that is not needed."""
+        if any(self.works(*base, setting) for setting in candidates):
+            return
+        kinds = {setting.name.partition(":")[0]: setting for setting in reversed(candidates)}
+        chosen = sorted(kinds.values(), key=_cost)
+        if len(chosen) > 1 and self.works(*base, *chosen):
+            for setting in chosen[::-1]:
+                fewer = [other for other in chosen if other is not setting]
+                if self.works(*base, *fewer):
+                    chosen = fewer
+
+
+def try_all(passes: Passes, answer: Answer, plain: Pass) -> None:
+    if answer.same is not False:
+        return
+    if failures(plain.runs):
+        answer.fix_note = "No setting was tried, since a side fails without one."
+        return
+    trials, candidates = _Trials(passes, answer, plain), _candidates(passes, answer, plain)
+    if not passes.sides.are_processes and any(setting.env for setting in candidates):
+        names = sorted({name for setting in candidates for name in setting.env})
+        answer.fix_note = f"To try {', '.join(names)}, which is read at the start, give commands."
+        candidates = [setting for setting in candidates if not setting.env]
+    kinds = {cause["kind"] for cause in answer.causes}
+    base = []
+    if "random" in kinds or (answer.not_repeatable and kinds & {"input", "weight"}):
+        if trials.works(_SEED) or (kinds != {"random"} and trials.works(_ALL_SEEDS)):
+            return
+        base = [_SEED]
+    if kinds & {"operation", "sequence"} or not kinds:
+        trials.search(base, candidates)
+        eager = [_EAGER] if _EAGER in candidates else []
+        trials.works(*base, *eager, _PORTABLE)
+    elif not base:
+        answer.fix_note = "No setting can help: the sides compute from different data."

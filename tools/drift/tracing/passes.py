@@ -1,0 +1,122 @@
+"""One run of both sides, with one following the other, and the sum of what was found."""
+
+from __future__ import annotations
+
+import dataclasses
+import itertools
+import os
+import shutil
+from collections import Counter
+from pathlib import Path
+from typing import Any
+
+from drift.errors import trying
+from drift.tracing import trace_file
+from drift.tracing.comparison import Comparison
+from drift.tracing.findings import Finding, rank
+from drift.tracing.job import Job
+from drift.tracing.sides import DONE, Change, Run, Sides
+
+_OUTPUT_BYTES = 1 << 30  # Of results whose values are kept to size a difference.
+
+
+class Found:
+    """The findings of every pair of processes."""
+
+    def __init__(self, parts: dict[str, dict[str, Any]], unpaired: list[str]) -> None:
+        self.unpaired = unpaired  # Processes of the leader's.
+        self.counts: Counter[str] = sum((Counter(p["counts"]) for p in parts.values()), Counter())
+        self.causes: list[Finding] = []
+        self.parted: dict[str, Finding] = {}
+        firsts = []
+        for process, part in parts.items():
+            self.causes += [{**cause, "process": process} for cause in part["causes"]]
+            firsts += [{**part["first"], "process": process}] if part["first"] else []
+            self.parted = {**part["parted"], **self.parted}
+        self.first = min(firsts, key=lambda first: first["index"], default=None)
+        worst: list[Finding] = [p["worst_output"] for p in parts.values() if p["worst_output"]]
+        self.worst_output = max(worst, key=rank) if worst else None
+        self.shared = max((part["shared"] for part in parts.values()), key=len, default="")
+        depths: list[list[dict[str, Any]]] = [[], *(part["depth"] for part in parts.values())]
+        self.depth = max(depths, key=lambda d: (any(p["differs"] for p in d), len(d)))
+
+    @staticmethod
+    def by(follower: Run, leaders: list[str]) -> Found:
+        parts = dict(zip(follower.each("process"), follower.each("findings")))
+        followed = {trace_file.counterpart(name, leaders) for name in parts}
+        unpaired = [name for name in leaders if name not in followed]
+        return Found({name: part for name, part in parts.items() if part}, unpaired)
+
+
+def compare_files(paths: dict[str, str], contents: dict[str, trace_file.Contents]) -> Found:
+    """By their digests. The side with fewer calls leads, as a prefill does its decoding steps."""
+    first, second = sorted(paths, key=lambda label: contents[label].calls)
+    leaders = list(contents[first].processes)
+    revisit = contents[first].calls != contents[second].calls
+    parts, followed = {}, set()
+    for name in sorted(contents[second].processes):
+        followed.add(partner := trace_file.counterpart(name, leaders))
+        with open(paths[first], "rb") as a, open(paths[second], "rb") as b:
+            comparison = Comparison(trace_file.read(a, partner), (first, second), revisit=revisit)
+            for record in trace_file.read(b, name):
+                comparison.feed(record)
+            comparison.finish()
+        parts[name] = comparison.findings.as_json()
+    return Found(parts, [name for name in leaders if name not in followed])
+
+
+def begin_trace(path: str | Path, command: list[str]) -> None:
+    with trying(f"write {path}"), open(path, "wb") as file:
+        head = {"drift_trace": trace_file.VERSION, "command": command}
+        trace_file.append(file.fileno(), head)
+
+
+@dataclasses.dataclass
+class Pass:
+    runs: dict[str, Run]
+    found: Found
+
+
+class Passes:
+    def __init__(self, sides: Sides, folder: Path, save: str = "") -> None:
+        self.sides, self.folder, self.save = sides, folder, save
+        self.labels = ["A", "B"]  # The leader comes first.
+        self.revisit = False
+        self.regions: list[str] = []
+        self.numbers = itertools.count()
+
+    def job(self, level: str, **more: Any) -> Job:
+        folder = self.folder / str(next(self.numbers))
+        folder.mkdir()
+        common = {"labels": self.labels, "revisit": self.revisit, "regions": self.regions}
+        return Job(str(folder), level, **{**common, "save": self.save, **more})
+
+    def alone(self, label: str, level: str, doing: str, **more: Any) -> Run:
+        return self.sides.run({label: self.job(level, **more)}, Change(), doing)[label]
+
+    def both(
+        self,
+        level: str,
+        doing: str,
+        change: Change | None = None,
+        piped: bool = False,
+        input_values: bool = False,
+        rehearse: bool = False,
+    ) -> Pass:
+        """Through a pipe they run in step. Otherwise the follower waits for the leader's end."""
+        lead, follow = (self.job(level, piped=piped, rehearse=rehearse) for _ in self.labels)
+        lead.write = follow.follow = trace = os.path.join(lead.folder, "trace")
+        lead.input_values = input_values
+        if piped:
+            os.mkfifo(trace)
+            lead.value_bytes = 1 << 62
+        else:
+            begin_trace(trace, [])
+            room = shutil.disk_usage(self.folder).free // 4
+            lead.value_bytes = room if level == "operations" else min(room, _OUTPUT_BYTES)
+            follow.announce = os.path.join(follow.folder, "ready")
+            follow.wait_for = [os.path.join(lead.folder, DONE)]
+            lead.wait_for = [follow.announce, os.path.join(follow.folder, DONE)]
+        runs = self.sides.run(dict(zip(self.labels, (lead, follow))), change or Change(), doing)
+        os.unlink(trace)
+        return Pass(runs, Found.by(runs[self.labels[1]], runs[self.labels[0]].each("process")))
