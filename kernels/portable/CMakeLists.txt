@@ -2,6 +2,7 @@
 add_library(drift_portable STATIC
   cpu/attention.cc
   cpu/convolution.cc
+  cpu/convolution_plan.cc
   cpu/gemm.cc
   cpu/portable.cc
   cpu/rows.cc

@@ -112,7 +112,7 @@ Convolution RandomConvolution(int round, std::mt19937& random) {
     return result;
   };
   const bool depthwise = round % 7 == 0;
-  const int64_t groups = Between(random, 1, depthwise ? 80 : 3);
+  const int64_t groups = RoundUp(Between(random, 1, depthwise ? 80 : 3), round % 14 == 0 ? 16 : 1);
   const int64_t most_channels = depthwise ? 1 : round % 4 == 0 ? 20 : 4;
   return {static_cast<Pass>(round % 3),
           Between(random, 1, 3),
@@ -163,6 +163,9 @@ TEST(Portable, ConvolutionsHaveTheStatedBits) {
       CheckConvolution({pass, 1, 70, 70, 1, strided, {3, 1, 0, 2}, channels_last}, random);
       CheckConvolution({pass, 2, 40, 2, 1, {9, 3, 1}, {11, 3, 2, 1, 2}, channels_last}, random);
       CheckConvolution({pass, 2, 4, 64, 2, {9, 3, 1, 2}, {40, 5, 2, 3}, channels_last}, random);
+      for (int draw = 0; draw < 4; ++draw)
+        CheckConvolution({pass, 3, 80, 80, 80, {14, 3, 1, 2}, {15, 3, 1, 2}, channels_last},
+                         random);
       CheckConvolution({pass, 2, 7, 9, 1, {13}, {11}, channels_last}, random);
       CheckConvolution({pass, 1, 2, 2, 2, {}, {2200, 2150, 0, 3}, channels_last}, random);
       CheckConvolution({pass, 4, 3, 3, 3, large, large, channels_last}, random);

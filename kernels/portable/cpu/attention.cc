@@ -1,6 +1,8 @@
 // Attention, a few lines at a time: their scores against all the terms that they see, the softmax,
 // and the products with it. The gradient goes over the queries for dq, and then over the keys.
 
+#include <utility>
+
 #include "kernels/portable/arguments.h"
 #include "kernels/portable/cpu/schedule.h"
 #include "kernels/portable/cpu/scratch.h"

@@ -77,7 +77,10 @@ struct Offsets {
 // length, even 0, and there is at least one.
 struct Gathering {
   const float* a;
-  Panels b;
+  // If not null, each column has an A of its own, and the sum of offsets picks a row of them here.
+  const float* const* places;
+  const float* b;
+  int64_t panel_stride;
   const Offsets* lines;
   int64_t line_count;
   const Offsets* terms;
@@ -86,7 +89,6 @@ struct Gathering {
   float* sums;
   bool resumes;
   bool finishes;
-  bool lane_wise;  // Each column of a single panel has its own A, one element after the last's.
 };
 
 struct Span {

@@ -59,7 +59,7 @@ void ShareSegments(const Shape& shape, const Schedule& schedule, const Machine& 
 #pragma omp parallel num_threads(schedule.threads)
   {
     const DefaultArithmetic arithmetic;
-    const auto worker = make_worker(scratch + omp_get_thread_num() * each);
+    auto worker = make_worker(scratch + omp_get_thread_num() * each);
     for (int64_t first = 0; first < segments; first += round) {
       const int64_t count = std::min(round, segments - first);
 #pragma omp for schedule(guided)

@@ -1,6 +1,7 @@
 #include "kernels/portable/cpu/sight.h"
 
 #include <cstring>
+#include <utility>
 
 #include "kernels/portable/arguments.h"
 

@@ -1,5 +1,7 @@
 #include "kernels/portable/cpu/signal.h"
 
+#include <utility>
+
 namespace drift::portable {
 
 using Pass = Convolution::Pass;
@@ -61,25 +63,19 @@ Span Signal::RangeOf(Span pixels) const {
 Signal::Steps Signal::StepsFor(int64_t channels, int64_t positions) const {
   if (!copies_channels_last_)
     return {PitchFor(positions + 16), 1, channels * PitchFor(positions + 16)};
-  const int64_t pitch = channels < 8     ? channels
+  const int64_t pitch = channels <= 4    ? channels
                         : channels <= 64 ? RoundUp(channels, 16)
                                          : PitchFor(channels);
   return {1, pitch, RoundUp(positions * pitch + 16, 16)};
 }
 
-void Signal::Copy(const Kernels& kernels, Span channels, Span positions, float* to) const {
-  const Steps steps = StepsFor(channels.count, positions.count);
+template <typename Visit>
+void Signal::ForEachRun(int64_t channel, Span positions, const Visit& visit) const {
   const int64_t width = across_.extent;
   const int64_t end = positions.first + positions.count;
   const int64_t real_first = CeilDivide(std::max<int64_t>(0, across_.before), across_.skip);
   const int64_t real_end =
       std::min(width, CeilDivide(images_.columns + across_.before, across_.skip));
-  if (!copies_channels_last_) std::fill_n(to, steps.floats, 0.0F);
-  int64_t done = 0;
-  const auto clear_up_to = [&](int64_t position) {
-    if (copies_channels_last_)
-      std::fill(to + done * steps.position, to + position * steps.position, 0.0F);
-  };
   for (int64_t line = positions.first / width; line * width < end; ++line) {
     const int64_t row = line % down_.extent * down_.skip - down_.before;
     const int64_t first = std::max(real_first, positions.first - line * width);
@@ -87,22 +83,38 @@ void Signal::Copy(const Kernels& kernels, Span channels, Span positions, float* 
     if (row < 0 || row >= images_.rows || count <= 0) continue;
     const int64_t pixel = line / down_.extent * images_.area + row * images_.columns +
                           first * across_.skip - across_.before;
-    const char* from = static_cast<const char*>(conv_.first) +
-                       images_.At(channels.first, pixel) * SizeOf(conv_.input_type);
-    const Matrix run{from, conv_.input_type, 0,
-                     conv_.channels_last ? images_.pixel_step * across_.skip : images_.channel_step,
-                     conv_.channels_last == copies_channels_last_};
-    const int64_t start = line * width + first - positions.first;
-    clear_up_to(start);
-    done = start + count;
-    if (copies_channels_last_) {
-      run.PackRows(kernels, {0, {0, count}, {0, channels.count}},
-                   {to + start * steps.position, steps.position});
-    } else {
-      run.PackRows(kernels, {0, {0, channels.count}, {0, count}}, {to + start, steps.channel});
-    }
+    visit(line * width + first - positions.first, count,
+          static_cast<const char*>(conv_.first) +
+              images_.At(channel, pixel) * SizeOf(conv_.input_type));
   }
-  clear_up_to(positions.count);
+}
+
+void Signal::Copy(const Kernels& kernels, Span channels, Span positions, float* to) const {
+  const Steps steps = StepsFor(channels.count, positions.count);
+  const int64_t pitch =
+      conv_.channels_last ? images_.pixel_step * across_.skip : images_.channel_step;
+  float* done = to;
+  if (!copies_channels_last_) done = std::fill_n(to, steps.floats, 0.0F);
+  ForEachRun(channels.first, positions, [&](int64_t start, int64_t count, const void* from) {
+    const Matrix run{from, conv_.input_type, 0, pitch,
+                     conv_.channels_last == copies_channels_last_};
+    float* target = to + start * steps.position;
+    if (!copies_channels_last_)
+      return run.PackRows(kernels, {0, {0, channels.count}, {0, count}}, {target, steps.channel});
+    std::fill(std::exchange(done, target + count * steps.position), target, 0.0F);
+    run.PackRows(kernels, {0, {0, count}, {0, channels.count}}, {target, steps.position});
+  });
+  std::fill(done, to + steps.floats, 0.0F);
+}
+
+void Signal::Locate(int64_t channel, Span positions, const float* zeros,
+                    const float** places) const {
+  const int64_t pitch = images_.pixel_step * across_.skip;
+  std::fill_n(places, positions.count, zeros);
+  ForEachRun(channel, positions, [=](int64_t start, int64_t count, const void* from) {
+    for (int64_t i = 0; i < count; ++i)
+      places[start + i] = static_cast<const float*>(from) + i * pitch;
+  });
 }
 
 }  // namespace drift::portable

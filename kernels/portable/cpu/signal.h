@@ -71,6 +71,8 @@ class Signal {
 
   Steps StepsFor(int64_t channels, int64_t positions) const;
   void Copy(const Kernels& kernels, Span channels, Span positions, float* to) const;
+  // For channels-last f32, instead of a copy: where each position has that channel, or `zeros`.
+  void Locate(int64_t channel, Span positions, const float* zeros, const float** places) const;
 
  private:
   // Position u holds the signal's element u * skip - before, if there is one.
@@ -80,6 +82,10 @@ class Signal {
     int64_t skip = 1, before, extent;
     std::vector<Reach> pixels, taps;
   };
+
+  // Calls visit(start, count, data) in order, for each run of positions that is not padding.
+  template <typename Visit>
+  void ForEachRun(int64_t channel, Span positions, const Visit& visit) const;
 
   // A phase is named after its first tap. The last one has none.
   static int64_t Phases(const Axis& axis) { return std::ssize(axis.taps) + 1; }

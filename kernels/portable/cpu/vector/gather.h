@@ -6,11 +6,17 @@
 namespace drift::portable::DRIFT_ISA_NAMESPACE {
 
 template <bool kLaneWise, int kRows, int kVectors>
-void GatherTile(const Gathering& job, const Offsets* lines, const float* b, float* sums) {
-  const float* a[kRows];
+void GatherTile(const Gathering& job, const Offsets* lines, int64_t column) {
+  const float* b = job.b + column / kPanelColumns * job.panel_stride;
+  float* sums = job.sums + column;
+  std::conditional_t<kLaneWise, const float* const*, const float*> a[kRows];
 #pragma GCC unroll 6
   for (int i = 0; i < kRows; ++i) {
-    a[i] = job.a + lines[i].a;
+    if constexpr (kLaneWise) {
+      a[i] = job.places + lines[i].a;
+    } else {
+      a[i] = job.a + lines[i].a;
+    }
     Obscure(a[i]);
   }
   const Offsets* term = job.terms;
@@ -26,11 +32,16 @@ void GatherTile(const Gathering& job, const Offsets* lines, const float* b, floa
       for (int64_t j = 0; j < kVectors; ++j) columns[j] = Load(row + j * kLanes);
 #pragma GCC unroll 6
       for (int i = 0; i < kRows; ++i) {
-        const Vector factor = Broadcast(a[i][at]);
+        const auto factor = [source = a[i][at], column]([[maybe_unused]] int64_t j) {
+          if constexpr (kLaneWise) {
+            return Load(source + column + j * kLanes);
+          } else {
+            return Broadcast(source);
+          }
+        };
 #pragma GCC unroll 4
-        for (int64_t j = 0; j < kVectors; ++j)
-          chains[i][j] =
-              MulAdd(kLaneWise ? Load(a[i] + at + j * kLanes) : factor, columns[j], chains[i][j]);
+        for (int j = 0; j < kVectors; ++j)
+          chains[i][j] = MulAdd(factor(j), columns[j], chains[i][j]);
       }
       if (!kLaneWise && kVectors > 1) Prefetch(a[kRows - 1] + at, kLineBytes);
     }
@@ -47,11 +58,8 @@ inline void Gather(const Gathering& job, const Lookahead& output) {
     for (int64_t column = 0; column < job.columns; column += kPanelColumns) {
       WithTile(strips.Height(strip), job.columns - column, [&]<int kRows, int kVectors>() {
         for (int i = 0; i < (kRows * kVectors * kLanes + 15) / 16; ++i) fetcher.Step();
-        (job.lane_wise ? GatherTile<true, kRows, kVectors>
-                       : GatherTile<false, kRows, kVectors>)(job, lines,
-                                                             job.b.data + column / kPanelColumns *
-                                                                              job.b.panel_stride,
-                                                             job.sums + column);
+        (job.places != nullptr ? GatherTile<true, kRows, kVectors>
+                               : GatherTile<false, kRows, kVectors>)(job, lines, column);
       });
     }
   }
