@@ -8,6 +8,9 @@ namespace {
 // The reference, the intervals' ends and their difference are each rounded to fp64.
 const double kOwnUnit = 3 * kF64.UnitRoundoff();
 
+// From so many declared roundings on, each step's result may pass through the output type.
+constexpr int kRoundsEveryStep = 4;
+
 // Of n additions whose units add up to `growth` (Lange and Rump, 2019). It stays below 1, as a sum
 // that stops growing keeps what it has.
 double Loss(double growth) { return growth / (1 + growth); }
@@ -33,7 +36,12 @@ Rounding::Rounding(const Arithmetic& arithmetic, const Format& output)
       keepings_(arithmetic.output_roundings - 1),
       partial_unit_(arithmetic.partial_sums ? arithmetic.partial_sums->UnitRoundoff() : 0),
       partial_underflow_(arithmetic.partial_sums.value_or(accumulator_).MinSubnormal()),
-      partial_count_(arithmetic.partial_count) {}
+      partial_count_(arithmetic.partial_count) {
+  if (arithmetic.output_roundings < kRoundsEveryStep || output_unit_ == 0) return;
+  keepings_ = 0;
+  step_unit_ += output_unit_;
+  step_underflow_ += output_underflow_;
+}
 
 Rounding Rounding::Stepwise(const Format& format, const Format& output) {
   Rounding rounding(Arithmetic(), output);

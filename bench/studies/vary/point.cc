@@ -191,7 +191,8 @@ class Spelling {
 std::vector<Point> AllPoints(const Axis& axis, const Problem& problem, const Anatomy& anatomy,
                              const Backend& backend, const Variant& variant) {
   const Spelling spelling(axis, problem);
-  const bool on_gpu = !backend.device().is_host();
+  // A framework chooses its own streams and workspaces.
+  const bool on_gpu = !backend.device().is_host() && !backend.is_framework();
   const std::vector<Point> none;
   switch (axis.kind) {
     case Axis::Kind::kBatch:

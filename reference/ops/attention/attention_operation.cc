@@ -1,6 +1,7 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
+#include "reference/ops/attention/attention_diagnosis.h"
 #include "reference/ops/attention/attention_limit.h"
 #include "reference/ops/attention/attention_probes.h"
 #include "reference/ops/attention/attention_recuts.h"
@@ -10,12 +11,12 @@
 namespace drift {
 namespace {
 
-// Further sequences are as long as the last.
+// All are as long as the first, which a sweep copies to the other positions.
 Problem WithBatch(Problem problem, int64_t batch) {
   auto& attention = std::get<Attention>(problem.op);
   attention.batch = batch;
   for (std::vector<int64_t>* lengths : {&attention.lengths, &attention.query_lengths}) {
-    if (!lengths->empty()) lengths->resize(batch, lengths->back());
+    if (!lengths->empty()) *lengths = std::vector(batch, lengths->front());
   }
   return problem;
 }
@@ -28,6 +29,8 @@ std::vector<SuiteEntry> AttentionEntries(bool gradient, Suite suite) {
     return {{"b1_h2_hkv1_sq256_sk256_d64_causal"},         // A prefill,
             {"b1_h8_hkv2_sq1_sk2048_d64_causal", kBf16}};  // and one token from the cache.
   }
+  if (suite == Suite::kFingerprint && !gradient)
+    return {{"b1_h2_hkv1_sq96_sk96_d64_causal", kF32, kNormal}};
   if (suite == Suite::kVary && !gradient) return {{"b2_h2_hkv1_sq8_sk1024_d32_causal", kF32}};
   if (suite != Suite::kSelftest) return {};
   return {{"b1_h1_hkv1_sq1_sk1_d8", kF32, kNormal, {}, "ragged shapes"},

@@ -35,6 +35,7 @@ std::vector<SuiteEntry> NormEntries(const Norm& norm, Suite suite) {
   using enum DType;
   using enum InputKind;
   const bool is_layer = norm.kind == kLayer;
+  if (suite == Suite::kFingerprint && !norm.gradient) return {{"16x1001", kF32, kNormal}};
   if (suite == Suite::kDefault) {
     // The limit of a short row is tight enough to show a wrong epsilon.
     if (is_layer) return {{"256x75"}, {"256x75", kF32, kShifted}};

@@ -40,6 +40,7 @@ std::vector<SuiteEntry> SoftmaxEntries(Softmax::Kind kind, Suite suite) {
     if (kind == kLog) return {{"64x1001", kF32, kMasked}, {"64x1001", kF32, kLogits}};
     return {{"64x1001", kBf16, kMasked}};
   }
+  if (suite == Suite::kFingerprint && kind == kSoftmax) return {{"16x1001", kF32, kNormal}};
   if (suite == Suite::kVary && kind == kSoftmax) return {{"4x500"}};
   if (suite != Suite::kSelftest) return {};
   return {{"1x1", kF32, kNormal, {}, "ragged shapes"},

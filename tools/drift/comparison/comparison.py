@@ -132,7 +132,10 @@ class Comparison:
         seeds = [f" (seeds {d.a} and {d.b})" for d in self.setup if d.name == "--seed"]
         self.seeds_text = "".join(seeds)
         self._codes = [run.context.get("fingerprint") or {} for run in (a, b)]
-        self._same_problems = {e.problem for e in a.entries()} == {e.problem for e in b.entries()}
+        # A code covers one operation, so it does not matter if only one run has another.
+        names = [{entry.problem for entry in run.entries()} for run in (a, b)]
+        in_a, in_b = ({name.partition("/")[0] for name in each} for each in names)
+        self._same_problems = all(n.partition("/")[0] in in_a ^ in_b for n in names[0] ^ names[1])
         # The back ends with results in A that B could not open, and why.
         reasons = ((lone.entry, b.why_unavailable(lone.entry)) for lone in self.only_in_a)
         self.lost_backends = {entry.backend: reason for entry, reason in reasons if reason}
@@ -199,11 +202,6 @@ class Comparison:
     def notes(self) -> list[str]:
         """What a reader must know before trusting the figures."""
         notes = self.a.warnings() + self.b.warnings()
-        if self.lacks_framework():
-            notes.append(
-                "No framework was compared. PyTorch, JAX and NumPy bring their own libraries, so "
-                "their bits may differ all the same: run drift_bench with --python=YOUR_INTERPRETER"
-            )
         if others := text.listing(self.other_inputs, 2):
             where = f"{self.seeds_text} in {others}"
             notes.append(f"The inputs differ{where}, so bits and accuracy are not compared there")
@@ -235,4 +233,9 @@ class Comparison:
         if sampled := [s.name for s in self.sections if any(p.sampled for p in s.problems)]:
             names = text.listing(dict.fromkeys(sampled), 2)
             notes.append(f"Errors cover a sample of the outputs in {names}")
+        if self.lacks_framework():
+            notes.append(
+                "No framework was compared. PyTorch, JAX and NumPy bring their own libraries, so "
+                "their bits may differ all the same: run drift_bench with --python=YOUR_INTERPRETER"
+            )
         return list(dict.fromkeys(notes))

@@ -5,6 +5,7 @@ from __future__ import annotations
 import glob
 import importlib
 import os
+import re
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -27,6 +28,7 @@ from drift.frameworks.numpy_backend import type_of, view
 from drift.frameworks.settings import Setting
 
 _PRECISION, _X64 = "jax_default_matmul_precision", "jax_enable_x64"
+_REFUSALS = "^UNIMPLEMENTED|^RESOURCE_EXHAUSTED|is not supported by dot_general"
 _PRODUCTS = "gemm conv attention"
 
 
@@ -165,6 +167,8 @@ class Jax(scripted.Scripted):
         declared["flushes_subnormals"] = dtype != "f16"
         if op == "gemm":
             declared["output_roundings"] = scripted.roundings(problem)
+        if SIZES[dtype] == 2 and "softmax" in op:
+            declared["output_roundings"] = scripted.EVERY_STEP
         if op == "scatter_add":
             declared["accumulator"] = dtype
             if problem.on_gpu and not setting.repeats:
@@ -183,14 +187,15 @@ class Jax(scripted.Scripted):
 
     def hold(self, problem: Problem, setting: Setting, inputs: Json) -> Json:
         self._axes = ()
-        if not problem.op.startswith(("conv", "attention")):
-            return super().hold(problem, setting, inputs)
-        self._axes = _stored_axes(problem)
-        held = {name: array.transpose(self._axes) for name, array in inputs.items()}
+        # NumPy turns them, since JAX would compile a program for each shape.
+        held = super().hold(problem, setting, {name: np.asarray(x) for name, x in inputs.items()})
+        if problem.op.startswith(("conv", "attention")):
+            self._axes = _stored_axes(problem)
+            held = {name: array.transpose(self._axes) for name, array in held.items()}
         if "mask" in self.call(problem, setting):
-            mask = scripted.visible_keys(np, problem.shape)
-            held["mask"] = jax.device_put(mask, self._device(problem.on_gpu))
-        return held
+            held["mask"] = scripted.visible_keys(np, problem.shape)
+        device = self._device(problem.on_gpu)
+        return {name: jax.device_put(np.ascontiguousarray(x), device) for name, x in held.items()}
 
     def wrap(self, problem: Problem, setting: Setting, function: Any, names: list[str]) -> Any:
         leaves = scripted.differentiated(problem)
@@ -219,8 +224,7 @@ class Jax(scripted.Scripted):
         view(operand, raw)[...] = value
 
     def declines(self, error: Exception) -> bool:
-        refusals = "UNIMPLEMENTED", "RESOURCE_EXHAUSTED"
-        return isinstance(error, NotImplementedError) or str(error).startswith(refusals)
+        return isinstance(error, NotImplementedError) or bool(re.search(_REFUSALS, str(error)))
 
     def time(self, call: Callable[[], Any], count: int, method: Json, on_gpu: bool) -> Json:
         """JAX has no events, so on a GPU too this is the host's clock around a call that waits."""

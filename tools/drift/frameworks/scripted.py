@@ -15,6 +15,8 @@ from drift.frameworks.settings import DEFAULT, Setting
 
 # Above this, a product that no library computes takes about a second.
 SLOW_FLOPS = 5e7
+# As the output_roundings of a softmax or a norm: every step may be rounded to the output type.
+EVERY_STEP = 4
 
 
 class Scripted(Framework):

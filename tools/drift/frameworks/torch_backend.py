@@ -46,12 +46,17 @@ def _other_calls() -> list[Setting]:
     return others
 
 
-def _switches() -> list[tuple[Callable[..., Any], tuple[Any, ...]]]:
+def _set_deterministic(on: bool) -> None:
+    if on != torch.are_deterministic_algorithms_enabled():  # Setting it imports for seconds.
+        torch.use_deterministic_algorithms(on)
+
+
+def switches() -> list[tuple[Callable[..., Any], tuple[Any, ...]]]:
     """Calls that put every switch in SETTINGS back to what it is at present."""
     backends, cuda = torch.backends, torch.backends.cuda
     pairs = [
         (torch.set_float32_matmul_precision, torch.get_float32_matmul_precision),
-        (torch.use_deterministic_algorithms, torch.are_deterministic_algorithms_enabled),
+        (_set_deterministic, torch.are_deterministic_algorithms_enabled),
         *(
             (getattr(cuda, f"enable_{name}_sdp"), getattr(cuda, f"{name}_sdp_enabled"))
             for name in ("math", "flash", "mem_efficient", "cudnn")
@@ -89,7 +94,7 @@ class PyTorch(scripted.Scripted):
         super().__init__(gpu)
         self.names = {"torch": torch, "F": torch.nn.functional}
         self.settings = (*SETTINGS, *_other_calls())
-        self._switches = _switches()
+        self._switches = switches()
         self._evictor: Any = None
 
     def _device(self, on_gpu: bool) -> Any:
@@ -156,6 +161,9 @@ class PyTorch(scripted.Scripted):
                 variant.repeatable = False
         if narrow and (op == "attention_grad" or op.endswith("norm_grad")):
             declared["partial_sums"] = dtype
+        # Autograd saves a softmax's y in 16 bits, and on a CPU some statistics are kept so too.
+        if narrow and op in ("log_softmax", "softmax_grad", "layer_norm_grad"):
+            declared["output_roundings"] = scripted.EVERY_STEP
         if problem.on_gpu and multiplies:
             self._describe_on_gpu(problem, setting, declared)
         elif multiplies:
