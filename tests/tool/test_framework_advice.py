@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 from made_up import RACE, row
 from sweeping import TINY, sweep
+from test_invariance import swept
 
 SMALL, LARGE = "gemm/f32/8x8x8/uniform", "gemm/f32/64x64x64/uniform"
 STRICT = {"env": "MKL_CBWR=AUTO,STRICT"}
@@ -46,8 +47,33 @@ def test_settings_that_each_serve_some_problems_are_no_answer(cli, save):
         torch_row("strict", settings=STRICT, problem=LARGE),
     )
     said = cli("recommend", path, "--require=repeatable", status=1).prose
-    assert "No one setting qualifies" in said and "drift portable -- COMMAND" in said
-    assert "export" not in said
+    assert "No single setting qualifies" in said and "drift portable -- COMMAND" in said
+    assert "which misses 1" in said and "export" not in said
+
+
+def test_the_nearest_setting_says_for_which_batches_it_holds_on_every_problem(cli, save):
+    groups = {
+        ("default", SMALL): [[1], [2], [3], [4, 5]],
+        ("default", LARGE): [[1], [2, 3, 4, 5]],
+        ("strict", SMALL): [[1], [2, 3, 4, 5]],
+        ("strict", LARGE): [[1], [2], [3, 4, 5]],
+    }
+    settings = {"default": {}, "strict": STRICT}
+    rows = [
+        swept(f"torch/{name}", each, problem=problem, framework=True, settings=settings[name])
+        for (name, problem), each in groups.items()
+    ]
+    said = cli("recommend", save(*rows), "--require=batch", status=1).prose
+    assert "The nearest is torch/strict, which misses 2" in said and "on each at batch 3-5" in said
+    assert "export MKL_CBWR=AUTO,STRICT" in said and "drift portable -- COMMAND" in said
+
+
+def test_a_setting_that_permits_fewer_bits_needs_consent_though_it_kept_them_here(cli, save):
+    medium = torch_row("medium", 1)
+    medium["declared"]["input"] = "bf16"
+    path = save(torch_row("default"), medium)
+    assert "Use torch/default" in cli("recommend", path).out
+    assert "Use torch/medium" in cli("recommend", path, "--allow-lower-precision").out
 
 
 @pytest.mark.parametrize("settings", [{"code": "torch.load('x')"}, {"env": "LD_PRELOAD=x.so"}])

@@ -242,7 +242,7 @@ int main() {
 """
 
 
-def compile_with_cuda(source, folder, *libraries):
+def compile_with_cuda(source, folder, *libraries, more=()):
     cache = dict(re.findall(r"^(\w+):\w+=(.*)$", (BUILD / "CMakeCache.txt").read_text(), re.M))
     paths = [cache[name] for name in ("CUDA_cudart_LIBRARY", *libraries)]
     commands = json.loads((BUILD / "compile_commands.json").read_text())
@@ -251,7 +251,7 @@ def compile_with_cuda(source, folder, *libraries):
     (folder / "main.cc").write_text(source)
     runpaths = [f"-Wl,-rpath,{path.rpartition('/')[0]}" for path in paths]
     command = [cache["CMAKE_CXX_COMPILER"], "-std=c++17", "main.cc", *includes, *paths, *runpaths]
-    subprocess.run(command, cwd=folder, check=True)
+    subprocess.run([*command, *more], cwd=folder, check=True)
 
 
 def stored(values, dtype):
@@ -366,6 +366,19 @@ D graph = WeightGradient(handle);
 CONVOLUTION = ["--op=conv", "--shape=n2_c8_h12_w10_k16_r3_s3_pad1", "--backend=cudnn", "--dump=out"]
 
 
+def test_pasted_convolutions_keep_their_dimensions(real):
+    if not list(BUILD.glob("libdrift_*cudnn*")):
+        pytest.skip("built without cuDNN")
+    shapes = "--shape=n1_c2_w9_k2_s3_pad2_nwc,n1_c2_d5_h4_w4_k2_t3_r1_s1_pad2x0x1_stride2x1x1"
+    chosen = ("--backend=cudnn,portable", "--benchmark_filter=PRECOMP_GEMM|portable")
+    path = real("--op=conv_fwd", shapes, *chosen, gpu="gtx1080ti")
+    code = " ".join(line for _, _, recipe in recipes(path) for line in recipe.c)
+    assert "cudnnSetConvolution2dDescriptor(conv, 0, 2, 1, 1, 1, 1, " in code
+    assert "pad[] = {2, 0, 1}, stride[] = {2, 1, 1}, dil[] = {1, 1, 1};" in code
+    assert "cudnnSetConvolutionNdDescriptor(conv, 3, pad, stride, dil, " in code
+    assert "call.width = {9, 3, 2, 1, 1}; call.channels_last = true;" in code
+
+
 @pytest.mark.skipif(SANITIZED, reason="the pasted program is built without the sanitizers")
 def test_pasted_cudnn_calls_give_the_rows_bits(real, tmp_path):
     if not list(BUILD.glob("libdrift_*cudnn*")):
@@ -401,3 +414,56 @@ def test_pasted_cudnn_calls_give_the_rows_bits(real, tmp_path):
     subprocess.run([BUILD / "on-stand-in", "a100", "./a.out"], cwd=tmp_path, check=True)
     for number, (name, bits) in enumerate(expected):
         assert (tmp_path / f"{number}.out").read_bytes()[: len(bits)] == bits, name
+
+
+def pasted_block(path, problem, entry, recipe, folder):
+    """C++ that loads the dumped inputs, runs the recipe and saves each output beside its dump."""
+    outputs = {name: each["output_file"] for name, each in entry.row.get("outputs", {}).items()}
+    only = "dx" if problem.facts["op"].endswith("_grad") else "y"
+    outputs = outputs or {only: entry.row["output_file"]}
+    lines = [f'void* {name} = Load("/dev/null");' for name in {"y", *outputs}]
+    for name, file in entry.row["input_files"].items():
+        values = np.load(path.parent / "out" / file)
+        (folder / file).write_bytes(values.astype("i4" if name == "index" else "f4").tobytes())
+        lines.append(f'void* {name} = Load("{file}");')
+    saves = [f'Save({name}, "{file}");' for name, file in outputs.items()]
+    return ["{", *lines, *recipe.c, *saves, "}"], list(outputs.values())
+
+
+@pytest.mark.skipif(SANITIZED, reason="the pasted program is built without the sanitizers")
+def test_pasted_calls_of_the_other_operations_give_the_rows_bits(real, tmp_path):
+    rows = "softmax log_softmax softmax_grad layer_norm rms_norm layer_norm_grad rms_norm_grad"
+    table = ["op,shape", *(f"{op},3x40" for op in rows.split()), "scatter_add,n30_d4_into5"]
+    table += [
+        f"{op},b2_h2_hkv1_sq3_sk9_d8_causal_window4" for op in ("attention", "attention_grad")
+    ]
+    (tmp_path / "table.csv").write_text("\n".join(table))
+    flags = f"--problems={tmp_path / 'table.csv'}", "--dump=out", "--threads=1"
+    has_cudnn = bool(list(BUILD.glob("libdrift_*cudnn*")))
+    path = real(*flags, "--backend=portable" + ",cudnn" * has_cudnn, gpu="a100")
+    run, files = {"cpu": [], "gpu": [], "cudnn": []}, set()
+    for problem, entry, recipe in recipes(path):
+        assert recipe.c, entry.title
+        if entry.backend == "portable" or "softmax" in problem.name:
+            block, saved = pasted_block(path, problem, entry, recipe, tmp_path)
+            run["cudnn" if entry.backend == "cudnn" else entry.place] += block
+            files.update(saved)
+    softmax = """cudnnHandle_t handle; cudnnCreate(&handle);
+    cudnnTensorDescriptor_t desc; cudnnCreateTensorDescriptor(&desc);
+    cudnnSetTensor4dDescriptor(desc, CUDNN_TENSOR_NCHW, CUDNN_DATA_FLOAT, 3, 40, 1, 1);"""
+    on_host = """auto Load = [](const char* path) {
+      void* data = calloc(kBytes, 1); fread(data, 1, kBytes, fopen(path, "rb")); return data; };
+    auto Save = [](void* data, const char* path) { fwrite(data, 1, kBytes, fopen(path, "wb")); };"""
+    # The GPU's calls differ from the CPU's in their last lines, and are only compiled.
+    body = [*[softmax] * has_cudnn, *run["cudnn"], "if (false) {", *run["gpu"], "}"]
+    headers = "#include <drift/portable_cuda.h>\n#include <stdlib.h>\n"
+    source = headers + "#include <cudnn.h>\n" * has_cudnn
+    source += PROGRAM % "\n".join([*body, on_host, *run["cpu"]])
+    ours = [f"-I{ROOT}/kernels/portable/include", BUILD / "kernels/portable/libdrift_portable.a"]
+    compile_with_cuda(source, tmp_path, *["CuDNN_LIBRARY"] * has_cudnn, more=[*ours, "-fopenmp"])
+    subprocess.run([BUILD / "on-stand-in", "a100", "./a.out"], cwd=tmp_path, check=True)
+    assert len(files) >= 15
+    for file in files:
+        assert (
+            (tmp_path / file).read_bytes().startswith(np.load(path.parent / "out" / file).tobytes())
+        )

@@ -2,8 +2,10 @@
 
 import functools
 import os
+import signal
 import subprocess
 import sys
+import time
 
 import drift
 import numpy as np
@@ -75,6 +77,19 @@ def test_a_failure_is_a_row_and_a_bad_flag_an_error(capfd):
         drift.run(kernel=in_order, dtype="f33", **QUICK)
     with pytest.raises(drift.UsageError, match=r"it takes \(a\)"):
         drift.run(kernel=lambda a: a, **{**QUICK, "backend": "portable"})
+
+
+def test_a_function_that_hangs_is_interrupted_and_the_next_problem_runs(request):
+    # A suite that runs in the background inherits a SIGINT that is ignored.
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, before))
+
+    def stalls(a, b):
+        time.sleep(600 * (len(a) == 2))
+        return a @ b
+
+    first, second = drift.run(kernel=stalls, **{**QUICK, "shape": ["2x4x4", "3x4x4"]}, timeout=4)
+    assert (first["status"], second["status"]) == ("failed", "ok") and "hung" in first["message"]
 
 
 @pytest.mark.parametrize(

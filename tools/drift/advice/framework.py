@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from drift import text
 from drift.advice.choice import Choice
@@ -12,6 +12,7 @@ from drift.advice.recipe import Recipe
 from drift.frameworks.torch_settings import SETTINGS
 from drift.grouping import grouped
 from drift.results import Entry, Problem
+from drift.results.invariance import Value, sweeps_of, values_text
 
 TITLES = {"torch": "PyTorch", "jax": "JAX", "numpy": "NumPy"}
 
@@ -38,10 +39,10 @@ def setting(problem: Problem, entry: Entry) -> Recipe:
     )
     recipe = Recipe(shell=[f"export {variable}" for variable in variables])
     (recipe.pytorch if entry.backend == "torch" else recipe.python).extend(_lines(entry, "code"))
-    if not (recipe.shell or recipe.pytorch or recipe.python):
-        recipe.notes.append("It needs no setting.")
-    if call := entry.settings.get("call"):
-        recipe.notes.append(f"The call that was measured: {call}")
+    rivals = (each for each in problem.entries.values() if each.backend == entry.backend)
+    usual = {each.settings.get("call") for each in rivals if each.variant.startswith("default/")}
+    if (call := entry.settings.get("call")) and call not in usual:
+        recipe.notes.append(f"Its call is: {call}")
     return recipe
 
 
@@ -55,12 +56,39 @@ def _total_seconds(picks: dict[Choice, Entry]) -> float:
     return sum(times)
 
 
+def _on_all(
+    choices: Sequence[Choice], entries: Callable[[Choice], list[Entry]]
+) -> list[dict[Choice, Entry]]:
+    """The variants that every choice has among those entries."""
+    by_variant = grouped((e.variant, (c, e)) for c in choices for e in entries(c)).values()
+    return [dict(pairs) for pairs in by_variant if len(pairs) == len(choices)]
+
+
 def _fastest_for_all(choices: Sequence[Choice], threads: object) -> dict[Choice, Entry]:
-    """Empty unless one variant qualifies in every choice."""
-    pairs = ((c, e) for c in choices for e in c.qualified if e.settings.get("threads") == threads)
-    by_variant = map(dict, grouped((pair[1].variant, pair) for pair in pairs).values())
-    whole = (picks for picks in by_variant if len(picks) == len(choices))
-    return min(whole, key=_total_seconds, default={})
+    fit = _on_all(
+        choices, lambda c: [e for e in c.qualified if e.settings.get("threads") == threads]
+    )
+    return min(fit, key=_total_seconds, default={})
+
+
+def _steady_batches(picks: dict[Choice, Entry]) -> list[Value]:
+    """The sizes that agree with the largest in every problem. Small ones often do not."""
+    sweeps = [sweeps_of(e).get("batch") for c, e in picks.items() if "batch" in c.demands.axes]
+    if len(sweeps) < len(picks) or not sweeps[0]:
+        return []
+    *sizes, largest = sweeps[0].values
+    steady = [n for n in sizes if all(each and each.holds_on([n, largest]) for each in sweeps)]
+    return steady and [*steady, largest]
+
+
+def _nearest(choices: Sequence[Choice]) -> dict[Choice, Entry]:
+    """Of the variants that are right on every problem, the one that qualifies most often."""
+
+    def distance(picks: dict[Choice, Entry]) -> tuple[float, ...]:
+        misses = sum(len(choice.misses(entry)) for choice, entry in picks.items())
+        return misses, -len(_steady_batches(picks)), _total_seconds(picks)
+
+    return min(_on_all(choices, lambda choice: choice.field), key=distance, default={})
 
 
 class Common:
@@ -79,6 +107,9 @@ class Common:
             for count in counts
         ]
         self.picks = min(plans, key=lambda plan: (-len(plan), _total_seconds(plan)), default={})
+        self.missed = [choice for choice in choices if choice not in self.picks]
+        self.nearest = _nearest(self.missed)
+        self.steady_batches = _steady_batches(self.nearest) if self.nearest else []
         self.labels = list(dict.fromkeys(entry.label for entry in self.picks.values()))
 
     def price(self) -> float | None:
@@ -90,8 +121,7 @@ class Common:
         return ours / theirs if math.isfinite(ours + theirs) else None
 
     def sentences(self) -> list[str]:
-        missed = [choice.problem.name for choice in self.choices if choice not in self.picks]
-        lines = []
+        missed, lines = self.missed, []
         if self.picks:
             share = f"{len(self.picks):,} of them" if missed else "all of them"
             timed = math.isfinite(_total_seconds(self.picks))
@@ -104,5 +134,13 @@ class Common:
             if len(self.labels) > 1:
                 lines.append("Each was measured alone, on its own operation and type.")
         if missed:
-            lines.append(f"No one setting qualifies on {text.listing(missed, 3)}.")
+            share = f"the other {len(missed):,}" if self.picks else "all of them"
+            lines.append(f"No single setting qualifies on {share}.")
+        if misses := [(c, e) for c, e in self.nearest.items() if e not in c.qualified]:
+            choice, entry = misses[0]
+            why = f"On {choice.problem.name}: {text.listing(choice.misses(entry))}."
+            lines.append(f"The nearest is {entry.label}, which misses {len(misses):,}. {why}")
+        if self.steady_batches:
+            sizes = values_text("batch", self.steady_batches)
+            lines.append(f"It does give the same bits on each at batch {sizes}, if that is enough.")
         return lines

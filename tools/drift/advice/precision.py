@@ -15,7 +15,8 @@ def shortcuts(problem: Problem, entry: Entry) -> list[str]:
     found = []
     # An emulation cuts an input into several pieces, and keeps them all.
     if _narrower(declared.get("input"), dtype) and declared.get("pieces_per_product", 1) == 1:
-        kept = entry.row.get("input_bits")
+        # A framework's setting also reaches the calls that were not measured.
+        kept = None if entry.is_framework else entry.row.get("input_bits")
         if kept is None or kept < _SIGNIFICAND_BITS[dtype]:
             found.append(f"may cut the inputs to {declared['input']}")
     sums = "f64" if dtype == "f64" else "f32"

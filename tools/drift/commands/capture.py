@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import os
+import re
 import shlex
 import shutil
 import subprocess
@@ -63,7 +64,12 @@ def _capture(command: list[str], program: Path, path: str, arguments: argparse.N
             output.warn(f"the logs are in {folder}")
         else:
             shutil.rmtree(folder, ignore_errors=True)
-    output.warn(f"wrote {path}; next: drift_bench {shlex.quote(f'--problems={path}')} --top=10")
+    flags = [f"--problems={path}", "--top=10"]
+    if re.fullmatch(
+        r"python[0-9.]*", os.path.basename(command[0])
+    ):  # Its framework is the subject.
+        flags.append(f"--python={command[0]}")
+    output.warn(f"wrote {path}; next: drift_bench {shlex.join(flags)}")
     if unshown:
         raise errors.UsageError(f"cannot write to standard output: {unshown}")
     return errors.FINE if status == 0 else errors.FAILED

@@ -153,35 +153,29 @@ def _block(answer: Answer, subject: str, sentences: list[str], recipe: Recipe | 
 
 
 def _common_recipe(run: Run, common: Common) -> Recipe:
-    recipes = (recipe_for(run, choice.problem, entry) for choice, entry in common.picks.items())
+    picks = common.picks or (common.nearest if common.steady_batches else {})
+    recipes = (recipe_for(run, choice.problem, entry) for choice, entry in picks.items())
     return functools.reduce(operator.or_, recipes, Recipe())
 
 
 def _framework_blocks(answers: list[Answer], demands: Demands) -> list[list[str]]:
-    """One for all the problems, and then one for each that it does not serve."""
     first, common = answers[0], Common([answer.choice for answer in answers])
-    blocks = []
-    if len(answers) > 1:
-        sentences = common.sentences()
-        for choice, entry in common.picks.items():
-            sentences += _same_bits_sentences(entry, choice.demands, demands)
-            if found := shortcuts(choice.problem, entry):
-                sentences.append(f"Lower precision: {entry.label} {text.listing(found)}.")
-        subject, recipe = text.count(len(answers), "problem"), _common_recipe(first.run, common)
-        blocks.append(_block(first, subject, list(dict.fromkeys(sentences)), recipe))
-    for answer in answers:
-        if len(answers) == 1 or answer.choice not in common.picks:
-            blocks.append(_problem_block(answer, demands, with_recipe=len(answers) == 1))
+    sentences = common.sentences()
+    for choice, entry in common.picks.items():
+        sentences += _same_bits_sentences(entry, choice.demands, demands)
+        if found := shortcuts(choice.problem, entry):
+            sentences.append(f"Lower precision: {entry.label} {text.listing(found)}.")
+    subject, recipe = text.count(len(answers), "problem"), _common_recipe(first.run, common)
+    for_all = _block(first, subject, list(dict.fromkeys(sentences)), recipe)
+    blocks = [for_all if len(answers) > 1 else _problem_block(first, demands)]
     if first.framework == "torch" and (demands.axes or demands.repeatable):
-        served = len(common.picks) == len(answers)
-        blocks.append(text.wrapped(_WHOLE_PROGRAM if served else _PORTABLE))
+        blocks.append(text.wrapped(_PORTABLE if common.missed else _WHOLE_PROGRAM))
     return blocks
 
 
-def _problem_block(answer: Answer, demands: Demands, with_recipe: bool = True) -> list[str]:
+def _problem_block(answer: Answer, demands: Demands) -> list[str]:
     sentences = _sentences(answer.choice) + _invariance_sentences(answer.choice, demands)
-    recipe = answer.recipe if with_recipe else None
-    return _block(answer, answer.choice.problem.name, sentences, recipe)
+    return _block(answer, answer.choice.problem.name, sentences, answer.recipe)
 
 
 def _by_framework(answers: list[Answer]) -> list[list[Answer]]:
@@ -244,7 +238,7 @@ def _as_json(answer: Answer) -> Json:
 def _status(answers: list[Answer]) -> int:
     """A problem is answered if any of its devices is, and a framework if one setting serves it."""
     commons = [Common([answer.choice for answer in group]) for group in _by_framework(answers)]
-    unserved = {c for common in commons for c in common.choices if c not in common.picks}
+    unserved = {choice for common in commons for choice in common.missed}
     problems = grouped((answer.choice.problem, answer.choice) for answer in answers).values()
     if not all(any(c.qualified and c not in unserved for c in choices) for choices in problems):
         return errors.FAILED

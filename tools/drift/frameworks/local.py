@@ -7,14 +7,50 @@ import hashlib
 import inspect
 import os
 import re
+import select
+import signal
 import socket
-from collections.abc import Callable
+import threading
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from drift.frameworks import user, worker
 from drift.frameworks.base import Json
 
 _POLL_SECONDS = 0.02
+_GRACE_SECONDS = 0.2
+
+
+@contextlib.contextmanager
+def _until_hang_up(channel: socket.socket) -> Iterator[None]:
+    """Interrupts the body, as Ctrl-C would, if it outlasts the other side: after --timeout."""
+    finished, interrupted, thread = threading.Event(), threading.Event(), threading.current_thread()
+    can_interrupt = signal.getsignal(signal.SIGINT) is signal.default_int_handler
+
+    def watch() -> None:
+        poll = select.poll()
+        poll.register(channel, select.POLLHUP)
+        poll.poll()
+        if (
+            can_interrupt
+            and thread is threading.main_thread()
+            and not finished.wait(_GRACE_SECONDS)
+        ):
+            interrupted.set()
+            signal.pthread_kill(thread.ident or 0, signal.SIGINT)
+
+    watcher = threading.Thread(target=watch, daemon=True)
+    watcher.start()
+    try:
+        try:
+            yield
+        finally:
+            finished.set()
+            channel.shutdown(socket.SHUT_RDWR)
+            watcher.join()
+    except KeyboardInterrupt:
+        if not interrupted.is_set():
+            raise
 
 
 class _Kernel(user.UserKernel):
@@ -62,9 +98,8 @@ class LocalKernel:
 
     def serve_while(self, is_running: Callable[[], bool]) -> None:
         while is_running():
-            # drift_bench may go in the middle of a call, as it does after --timeout.
             gone = contextlib.suppress(socket.timeout, ConnectionError)
-            with gone, self._listener.accept()[0] as channel:
+            with gone, self._listener.accept()[0] as channel, _until_hang_up(channel):
                 worker.serve(channel, self._open)
 
     def close(self) -> None:

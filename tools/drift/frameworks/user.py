@@ -130,13 +130,13 @@ class UserKernel(Framework):
         self.function, self.helper = function, helper
         self.raised: BaseException | None = None
         self._own_threads = helper.threads()
-        self._ops, self._arithmetic = (
+        ops, self._arithmetic = (
             getattr(function, key, None) if declared.get(key) is None else declared[key]
             for key in ("op", "arithmetic")
         )
         self._families: dict[str, str] = json.loads(argument)["families"]
         self.operations = tuple(self._families)
-        self._ops = re.findall(r"\w+", str(self._ops or ""))
+        self._ops = re.findall(r"\w+", str(ops or ""))
         for name in set(self._ops) - {*self._families, *self._families.values()}:
             raise Unavailable(f"its op, '{name}', is not an operation")
 
