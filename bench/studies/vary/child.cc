@@ -57,7 +57,8 @@ Observation Try(const Job& job, const Json& order, const OutputSink& sink) {
   backend_options.use_gpu = order["on_gpu"];
   const Backends backends = OpenBackends({order["backend"]}, backend_options);
   const auto backend = std::ranges::find_if(backends.available, [&](const auto& open) {
-    if (open->name() == kOwnBackend) return open->Libraries().contains(OwnLibrary(order["variant"]));
+    if (open->name() == kOwnBackend)
+      return open->Libraries().contains(OwnLibrary(order["variant"]));
     return open->device().is_host() != backend_options.use_gpu;
   });
   if (backend == backends.available.end())

@@ -119,12 +119,12 @@ Sweep Sweeper::Along(const Axis& axis, const std::vector<Point>& points, const C
       const bool is_new = tally.Add(set, values, !point.is_remedy);
       // The user's variable may well change the precision that a variant has declared.
       if (is_new && set == 0 && seen.arithmetic && fault.empty() && axis.kind != Axis::Kind::kEnv)
-        fault = FaultIn(values, as_run,
-                        HasMeasuredArithmetic(chosen.variant) ? chosen.variant.arithmetic
-                                                              : *seen.arithmetic,
-                        recutter != nullptr ? recutter->answers()
-                        : by_batch          ? std::span(&SubjectAnswer(), 1)
-                                            : answers_);
+        fault = FaultIn(
+            values, as_run,
+            HasMeasuredArithmetic(chosen.variant) ? chosen.variant.arithmetic : *seen.arithmetic,
+            recutter != nullptr ? recutter->answers()
+            : by_batch          ? std::span(&SubjectAnswer(), 1)
+                                : answers_);
     };
     Observation seen;
     try {
