@@ -5,6 +5,7 @@ set(beside_the_program RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 
 add_executable(unit_tests
   unit/answer_test.cc
+  unit/attention_test.cc
   unit/checker_test.cc
   unit/conformance_test.cc
   unit/conv_test.cc

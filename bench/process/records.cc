@@ -73,9 +73,10 @@ Json ProblemInputsEntry(const Problem& problem, ProblemRun& run) {
   const Reference& reference = run.judge().reference();
   size_t checked = 0;
   double ordinary = 0;
-  for (const Answer& answer : run.judge().answers()) {
+  for (size_t output = 0; const Answer& answer : run.judge().answers()) {
     checked += answer.reference().value.size();
-    ordinary = std::fmax(ordinary, OrdinaryError(problem, answer.reference()));
+    ordinary =
+        std::fmax(ordinary, OrdinaryError(problem, inputs.tensors, output++, answer.reference()));
   }
   const bool sampled = !reference.indices.empty();
   Json entry{{"input_digest", inputs.digest},

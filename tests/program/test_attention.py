@@ -1,6 +1,7 @@
 """Attention: real frameworks' outputs and planted faults as the user's own, and its variants."""
 
 import math
+import sys
 
 import jax
 import jax.numpy as jnp
@@ -153,3 +154,110 @@ def test_inputs_cut_to_tf32_are_named(bench):
     row = judged(bench, "attention", None, arrays(inputs, ""), arrays(outputs), status=0)
     assert row["observed"]["verdict"] == "reduced_precision"
     assert "cut to tf32" in row["observed"]["explanation"]
+
+
+def test_a_wrong_scale_is_named_where_rounded_scores_could_be_as_far_off(bench):
+    inputs = tensors("bf16", 1, 4096, heads=16, kv_heads=2, width=64)
+    outputs = outputs_of(flash, "attention", inputs, scale=0.1375)
+    row = judged(bench, "attention", "bf16", arrays(inputs, ""), arrays(outputs), status=1)
+    assert row["observed"]["explanation"] in {
+        f"it is the answer for a scale of {near}, not 0.125" for near in (0.137, 0.138)
+    }
+    inputs = tensors("bf16", 64, 512)
+    outputs = outputs_of(flash, "attention_grad", inputs)
+    outputs["dk"] *= 1.1
+    row = judged(bench, "attention_grad", "bf16", arrays(inputs), arrays(outputs), status=1)
+    assert row["observed"]["explanation"] == "in dk, it is the answer times 1.1"
+
+
+def test_every_plain_variant_passes_on_every_kind_of_mask(bench):
+    shapes = [
+        "h2_sq150_sk150_d20_window40",
+        "h3_hkv1_sq70_sk20_d16_causal",
+        "b3_h2_hkv1_sq9_sk300_d24_causal_window100_scale2_len300-1-77_qlen1-9-4",
+    ]
+    run = bench(
+        "--op=attention,attention_grad",
+        f"--shape={','.join(shapes)}",
+        "--dtype=f32,f16,bf16",
+        "--input=logits",
+        "--backend=textbook,reference",
+        "--threads=1",
+        "--runs=1",
+        timing="--benchmark_min_time=1x",
+    )
+    assert len(run.rows) == 3 * (9 + 10 + 10 + 3 * 3)
+    assert all(row["status"] == "ok" and row["exact_probes"] >= 3 for row in run.rows)
+
+
+def test_the_ordinary_error_follows_the_scores_and_is_near_a_fused_kernels(bench):
+    flags = ("--shape=h2_sq64_sk256_d64", "--dtype=f32,bf16", "--input=uniform,normal,logits")
+    only = "--benchmark_filter=block:64/keys:rising|ordered"
+    run = bench("--op=attention,attention_grad", *flags, only, "--backend=textbook", *QUICK[1:])
+    ordinary = {problem["name"]: problem["ordinary_l2_err"] for problem in run.document["problems"]}
+    assert len(run.rows) == 12
+    for row in run.rows:
+        assert 1 < ordinary[row["problem"]] / row["l2_rel_err"] < 10, row["name"]
+
+
+def groups(bench, shape, axes):
+    only = "--benchmark_filter=by_batch|block:64/keys:rising"
+    flags = (f"--shape={shape}", "--dtype=f16", "--backend=textbook", f"--vary={axes}", only)
+    rows = bench("--op=attention", *flags, *QUICK[1:]).rows
+    return {row["settings"]["method"]: row["invariance"] for row in rows}
+
+
+def test_a_decoded_token_depends_on_how_its_keys_are_split(bench):
+    found = groups(bench, "h16_hkv8_sq1_sk4096_d128", "batch:1..2,decode:1,16")
+    assert found["split"] == {"batch": [[1], [2]], "decode": [[1], [16]]}
+    assert found["online"] == {"batch": [[1, 2]], "decode": [[1, 16]]}
+
+
+def test_a_sequence_depends_on_its_neighbours_length(bench):
+    found = groups(bench, "h8_sq1_sk1024_d64", "neighbours:1,1024,8192,padding:0,512")
+    assert found["split"] == {"neighbours": [[1, 1024], [8192]], "padding": [[0, 512]]}
+    assert found["online"] == {"neighbours": [[1, 1024, 8192]], "padding": [[0, 512]]}
+
+
+def test_memory_is_linear_in_the_length(bench, tmp_path):
+    """The scores alone would take 1.1 GB in fp64."""
+    measure = (
+        "import resource, subprocess, sys; subprocess.run(sys.argv[1:], check=True);"
+        "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss, file=open('peak', 'w'))"
+    )
+    flags = ("--op=attention", "--shape=sq12000_sk12000_d4_causal_window2000", *QUICK)
+    wrapper = (sys.executable, "-S", "-c", measure)
+    bench(*flags, timing="--benchmark_min_time=1x", wrapper=wrapper, env={"OMP_NUM_THREADS": "1"})
+    assert int((tmp_path / "peak").read_text()) < 500_000
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        ("--shape=h32_sq1000000_sk1000000_d128", "more than 2^27 elements, which is the limit"),
+        ("--shape=sq1000000_sk1000000_d64", "256 TFLOP a call, and the limit for attention is 10"),
+        ("--shape=h8_hkv3_sq1_sk9_d8", "h is 8, which hkv = 3 key and value heads do not divide"),
+        ("--shape=sq1_d8", "the shape lacks sk"),
+        ("--shape=sq1_sk9_d8_casual", "cannot read 'casual'"),
+        ("--shape=sq1_sk9_d8_window0", "window is 0"),
+        ("--shape=sq1_sk9_d8_window4 --window=5", "--window contradicts the shape"),
+        ("--shape=sq1_sk9_d8 --scale=0", "the scale is 0"),
+        ("--shape=b2_sq1_sk9_d8_len9", "one length for each of the b = 2 sequences, not 1"),
+        ("--shape=sq1_sk9_d8_len10", "len holds 10, but a length must be from 1 to sk = 9"),
+        ("--shape=sq1_sk9_d8 --out_dtype=f16", "whose outputs are f32 too"),
+        ("--tensor=q=q.npy --tensor=k=k.npy", "needs the tensor v"),
+        ("--tensor=q=q.npy --tensor=k=k.npy --tensor=v=q.npy", "position, width) = (1, 2, 9, 32)"),
+    ],
+)
+def test_a_bad_request_is_refused_with_its_cause(bench, flags, message):
+    flags_for("tensor", arrays(tensors("f32", 3, 9)))
+    assert message in " ".join(bench("--op=attention", *flags.split(), status=2).err.split())
+
+
+def test_tables_and_suites_hold_attention(bench, tmp_path):
+    (tmp_path / "mine.csv").write_text("shape,causal,window,scale\nh4_sq1_sk9_d8,yes,4,0.5\n")
+    written = bench("--problems=mine.csv", "--write_problems=-").out
+    assert "attention,f32,b1_h4_hkv4_sq1_sk9_d8_causal_window4_scale0.5" in written
+    llama, bert = (bench(f"--suite={s}", "--write_problems=-").out for s in ("llama3-8b", "bert"))
+    assert "b1_h32_hkv8_sq512_sk512_d128_causal" in llama and "rms_norm,bf16,1x4096" in llama
+    assert "b8_h12_hkv12_sq128_sk128_d64" in bert and "1024x768_eps1e-12" in bert

@@ -12,7 +12,7 @@ import pytest
 from conftest import installed
 from drift.commands.report import KINDS
 from drift.report import marks
-from drift.report.figures import drawings
+from drift.report.figures import drawings, few_drawings
 from drift.report.sheet import house_style
 from drift.report.subject import Look, fields_by_problem
 from drift.results.run import make_run
@@ -256,6 +256,20 @@ def test_each_method_of_a_sum_is_a_line():
     (drawing,) = draw(whole, kinds=["error-k"])
     assert curves(drawing) == [[(64, 1e-7), (4096, 1e-5)], [(64, 2e-8), (4096, 3e-8)]]
     assert "sequential tree" in words(drawing) and "default" not in words(drawing)
+
+
+def test_attentions_error_is_drawn_against_the_length_of_a_prefill(real):
+    shapes = ",".join(f"sq{n}_sk{n}_d16_causal" for n in (8, 32, 128))
+    flags = ("--op=attention", f"--shape={shapes}", "--backend=textbook", "--threads=1")
+    whole = json.loads(real(*flags).read_text())
+    problems = fields_by_problem([make_run("a.json", whole)])
+    with house_style():
+        (drawing,) = (
+            e for e in few_drawings(problems, Look("l2_rel_err", 3.4)) if e.kind == "error-k"
+        )
+    rows = (row for row in whole["benchmarks"] if row["settings"]["method"] == "three_pass")
+    assert curves(drawing)[0] == list(zip((8, 32, 128), (row["l2_rel_err"] for row in rows)))
+    assert drawing.sheet.figure.axes[0].get_xlabel() == "Keys"
 
 
 def test_a_speed_axis_owns_up_to_disturbed_times():

@@ -176,7 +176,9 @@ class Evaluation {
       const Line products = (dy_.row(i) * y.row(i)).abs();
       mean_error[i] = Total(p_error * dp.abs() + (p + p_error) * dp_error) +
                       Chain(Count(i)) * (p * (dp.abs() + roots)).sum() +
-                      (total_error_[i] + slips_.kept) * __builtin_fabs(mean) +
+                      (total_error_[i] + slips_.kept +
+                       slips_.inner * static_cast<double>(Count(i) + block_.width)) *
+                          __builtin_fabs(mean) +
                       (2 * slips_.kept + Chain(block_.width)) * Total(products) +
                       slips_.underflow * dy_.row(i).abs().sum();
       if (Overflows(dp.abs().maxCoeff() + __builtin_fabs(mean))) mean_error[i] = __builtin_nan("");

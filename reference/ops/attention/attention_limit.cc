@@ -1,10 +1,8 @@
 #include "reference/ops/attention/attention_limit.h"
 
-#include <fmt/format.h>
+#include <numeric>
 
-#include "reference/cpu/threads.h"
 #include "reference/error/interval.h"
-#include "reference/numbers/convert.h"
 #include "reference/numbers/divide_up.h"
 #include "reference/ops/attention/fp64_attention.h"
 
@@ -13,23 +11,6 @@ namespace {
 
 // The smallest block of queries or keys after which a library rounds its running sums.
 constexpr int64_t kSmallestBlock = 32;
-
-class Widened64 {
- public:
-  explicit Widened64(std::span<const Tensor> inputs) {
-    tensors_.reserve(inputs.size());
-    for (const Tensor& input : inputs) {
-      const Tensor& widened = tensors_.emplace_back(input.ConvertedTo(DType::kF64));
-      pointers_.push_back(reinterpret_cast<const double*>(widened.data()));
-    }
-  }
-
-  const double* const* data() const { return pointers_.data(); }
-
- private:
-  Inputs tensors_;
-  std::vector<const double*> pointers_;
-};
 
 double Loss(double growth) { return growth / (1 + growth); }
 
@@ -67,7 +48,7 @@ Way WayOf(const Problem& problem, size_t output, const Arithmetic& arithmetic, c
               .overflow = std::min(stepwise ? kept.max_finite : HUGE_VAL, sums.max_finite),
               .ordinary = ordinary};
   const int64_t group = a.heads / a.kv_heads;
-  const bool of_queries = ShapedLike(a, output) == Attention::kQ;
+  const bool of_queries = HasRowPerQuery(a, output);
   const int64_t reach = a.window > 0 ? 2 * a.window : INT64_MAX;
   const int64_t length = std::min(of_queries ? a.keys : a.queries, reach);
   const int64_t lines = of_queries ? 1 : group;
@@ -91,11 +72,11 @@ Way WayOf(const Problem& problem, size_t output, const Arithmetic& arithmetic, c
 
 Limit LimitOfWay(const Attention& attention, std::span<const Tensor> inputs, size_t output,
                  const Reference& reference, const Way& way) {
-  const Widened64 widened(inputs);
-  std::vector<double> margins = BoundErrors(attention, widened.data(), output, way.slips);
+  const Fp64Inputs widened(inputs);
+  std::vector<double> margins = BoundErrors(attention, widened, output, way.slips);
   std::vector<double> reach;  // Of partial sums, beyond the value.
   if (way.of_parts > 0)
-    reach = BoundErrors(attention, widened.data(), output, {.terms = 1, .ordinary = true});
+    reach = BoundErrors(attention, widened, output, {.terms = 1, .ordinary = true});
   return LimitOfIntervals(reference, way.rounding, [&](const IntervalSink& sink) {
     std::vector<Interval> row(attention.width);
     for (int64_t at = 0; at < std::ssize(margins);) {
@@ -113,53 +94,15 @@ Limit LimitOfWay(const Attention& attention, std::span<const Tensor> inputs, siz
   });
 }
 
-// A way of computing that could explain an observed output.
-struct Explanation {
-  Arithmetic arithmetic;
-  Format output;
-  std::string text;
-};
-
-// From the most accurate down. Mixed precision leaves 16-bit values in a problem of f32.
-std::vector<Explanation> ExplanationsOf(const Problem& problem, const Tensor& observed) {
-  Format narrow = FormatOf(problem.dtype);
-  std::vector<Explanation> excuses{{PlainArithmetic(problem.dtype), narrow,
-                                    "ordinary rounding, as from a softmax and sums in f32"}};
-  if (problem.dtype == DType::kF32) {
-    const auto types = {DType::kBf16, DType::kF16};
-    const auto* held =
-        std::ranges::find_if(types, [&](DType dtype) { return HoldsValuesOf(observed, dtype); });
-    if (held != types.end()) narrow = FormatOf(*held);
-    const Format input = held == types.end() ? kTf32 : narrow;
-    excuses.push_back({{.input = input},
-                       narrow,
-                       fmt::format("as if the products' inputs were cut to {}", input.name)});
-    if (held == types.end()) return excuses;
-  }
-  Arithmetic arithmetic{.input = narrow, .output_roundings = 2};
-  excuses.push_back(
-      {arithmetic, narrow, fmt::format("as if the scores were rounded to {}", narrow.name)});
-  if (!std::get<Attention>(problem.op).gradient) return excuses;
-  arithmetic.partial_sums = narrow;
-  excuses.push_back(
-      {arithmetic, narrow, fmt::format("as if the blocks were added up in {}", narrow.name)});
-  return excuses;
-}
-
 }  // namespace
 
 Reference AttentionReference(const Problem& problem, const Inputs& inputs, size_t output) {
   const auto& attention = std::get<Attention>(problem.op);
-  const Widened64 widened(inputs);
+  const Fp64Inputs widened(inputs);
   Reference reference;
   reference.method = "fp64";
-  for (const bool scales : {false, true}) {
-    std::vector<double>& target = scales ? reference.scale : reference.value;
-    target.resize(inputs[ShapedLike(attention, output)].layout().Elements());
-    std::array<double*, 3> outputs{};
-    outputs[output] = target.data();
-    ComputeInFp64(attention, {widened.data(), outputs.data(), DefaultThreads(), scales});
-  }
+  reference.value = OutputInFp64(attention, widened, output, false);
+  reference.scale = OutputInFp64(attention, widened, output, true);
   reference.sum.products = attention.keys;
 
   // A limit costs more than the reference, and variants declare few different things.
@@ -178,37 +121,34 @@ Reference AttentionReference(const Problem& problem, const Inputs& inputs, size_
   return reference;
 }
 
-Diagnosis DiagnoseAttention(const Problem& problem, const Inputs& inputs, Answer& answer,
-                            const Tensor& observed, size_t output) {
-  using enum Diagnosis::Kind;
-  LimitCheck check;
-  bool judged = true;
-  const auto passes = [&](const Explanation& excuse, bool ordinary) {
-    const Limit limit =
-        LimitOfWay(std::get<Attention>(problem.op), inputs, output, answer.reference(),
-                   WayOf(problem, output, excuse.arithmetic, excuse.output, ordinary));
-    check = answer.Check(observed, limit);
-    judged = std::ranges::none_of(*limit.margins,
-                                  [](const Margin& margin) { return std::isinf(margin.above); });
-    return check.violations == 0;
-  };
-  const auto conclude = [&](Diagnosis::Kind kind, const std::string& text) -> Diagnosis {
-    if (judged) return {kind, text, check.overflowed};
-    return {kUnclear, "not judged in full, as the scores or their gradients can overflow",
-            check.overflowed};
-  };
+Limit OrdinaryAttentionLimit(const Problem& problem, const Inputs& inputs, size_t output,
+                             const Reference& reference, const Arithmetic& arithmetic,
+                             const Format& out) {
+  return LimitOfWay(std::get<Attention>(problem.op), inputs, output, reference,
+                    WayOf(problem, output, arithmetic, out, true));
+}
 
-  const std::vector<Explanation> excuses = ExplanationsOf(problem, observed);
-  for (const Explanation& excuse : excuses) {
-    if (passes(excuse, true))
-      return conclude(&excuse == excuses.data() ? kRounding : kReducedPrecision, excuse.text);
-  }
-  const double excess = check.worst_ratio;
-  if (!passes(excuses.back(), false)) return {kBug, BugText(check, observed.layout())};
-  return conclude(
-      kUnclear, fmt::format("up to {:.3g} times what rounding ordinarily reaches on these inputs. "
-                            "Only worst-case rounding could explain that, or a fault",
-                            excess));
+// The ordinary bound covers the worst of many outputs, and each step's worst rounding. These shares
+// of it leave about twice what one chain of additions reaches.
+double OrdinaryAttentionError(const Problem& problem, const Inputs& inputs, size_t output,
+                              const Reference& reference) {
+  const Format out = FormatOf(problem.out_dtype);
+  Slips slips = WayOf(problem, output, PlainArithmetic(problem.dtype), out, true).slips;
+  const double chain = slips.terms / 3;
+  slips.inner /= 25;
+  slips.terms /= 10;
+  slips.kept /= 5;
+  slips.underflow /= 5;
+  const auto norm = [](const std::vector<double>& values) {
+    return std::sqrt(std::inner_product(values.begin(), values.end(), values.begin(), 0.0));
+  };
+  const double size = norm(reference.value);
+  if (size == 0) return NAN;
+  const auto& attention = std::get<Attention>(problem.op);
+  // The bound of D is itself that of a walk, which a gradient's bound then widens again.
+  const double errors = norm(BoundErrors(attention, Fp64Inputs(inputs), output, slips)) /
+                        (attention.gradient ? kWalk : 1);
+  return std::hypot(out.UnitRoundoff(), errors / size, chain);
 }
 
 }  // namespace drift

@@ -73,8 +73,7 @@ std::vector<Recut> AttentionRecuts(const Problem& problem) {
   const int64_t keys = first.keys;
   if (first.queries < 1 || first.queries > keys) return {};
 
-  const std::set<int64_t> neighbours{1, (keys + 1) / 2, keys, 2 * keys,
-                                     (first.queries == keys ? 2 : 8) * keys};
+  const std::set<int64_t> neighbours{1, keys, 2 * keys, (first.queries == keys ? 2 : 4) * keys};
   std::vector<Recut> recuts{
       {"padding",
        "the positions after the first sequence's end",

@@ -23,8 +23,8 @@ using Targets = std::array<AttentionBlock::Target, 3>;  // By output.
 constexpr int64_t kScoresInBlock = 1 << 17;
 
 int64_t ElementsOf(const Attention& a, size_t output) {
-  const bool of_queries = ShapedLike(a, output) == Attention::kQ;
-  return a.batch * a.width * (of_queries ? a.heads * a.queries : a.kv_heads * a.keys);
+  return a.batch * a.width *
+         (HasRowPerQuery(a, output) ? a.heads * a.queries : a.kv_heads * a.keys);
 }
 
 AttentionBlock::Target From(AttentionBlock::Target target, int64_t offset) {
@@ -86,6 +86,14 @@ void AddBlocks(const Attention& a, const double* const* inputs, Quantity quantit
 
 }  // namespace
 
+Fp64Inputs::Fp64Inputs(std::span<const Tensor> inputs) {
+  tensors_.reserve(inputs.size());
+  for (const Tensor& input : inputs) {
+    const Tensor& widened = tensors_.emplace_back(input.ConvertedTo(DType::kF64));
+    pointers_.push_back(reinterpret_cast<const double*>(widened.data()));
+  }
+}
+
 void ComputeInFp64(const Attention& attention, const Fp64Call& call) {
   Targets targets;
   for (size_t output = 0; output < (attention.gradient ? 3 : 1); ++output) {
@@ -97,15 +105,24 @@ void ComputeInFp64(const Attention& attention, const Fp64Call& call) {
             call.threads);
 }
 
-std::vector<double> BoundErrors(const Attention& attention, const double* const* inputs,
-                                size_t output, const Slips& slips) {
+std::vector<double> OutputInFp64(const Attention& attention, const Fp64Inputs& inputs,
+                                 size_t output, bool scales) {
+  std::vector<double> values(ElementsOf(attention, output));
+  std::array<double*, 3> outputs{};
+  outputs[output] = values.data();
+  ComputeInFp64(attention, {inputs.data(), outputs.data(), DefaultThreads(), scales});
+  return values;
+}
+
+std::vector<double> BoundErrors(const Attention& attention, const Fp64Inputs& inputs, size_t output,
+                                const Slips& slips) {
   std::vector<double> sums(ElementsOf(attention, output));
   std::vector<double> squares(slips.ordinary ? sums.size() : 0);
   std::vector<double> common(squares.size());
   Targets targets;
   targets[output] = {sums.data(), slips.ordinary ? squares.data() : nullptr,
                      slips.ordinary ? common.data() : sums.data()};
-  AddBlocks(attention, inputs, Quantity::kError, slips, targets, DefaultThreads());
+  AddBlocks(attention, inputs.data(), Quantity::kError, slips, targets, DefaultThreads());
   for (size_t i = 0; i < squares.size(); ++i)
     sums[i] = std::min(sums[i], kWalk * std::sqrt(squares[i])) + common[i];
   return sums;
