@@ -130,6 +130,11 @@ def test_what_cannot_run_is_explained(bench, gpu, flags, cause):
     assert (cause if PLUGINS[0].name.endswith("cudnn9.so") else "needs cuDNN 9.6.0") in error
 
 
+def test_a_width_that_only_the_library_refuses_is_explained(cudnn):
+    run = cudnn("--op=attention", "--shape=b1_h1_hkv1_sq4_sk4_d264", gpu="h100", status=3)
+    assert "heuristics offer no engine" in run.err
+
+
 def test_the_frontends_workarounds_for_the_oldest_cudnn_are_followed(cudnn, preloading):
     # It builds the forward pass from parts, and gives the backward pass lengths of its own.
     old = preloading('extern "C" unsigned long cudnnGetVersion() { return 90600; }')

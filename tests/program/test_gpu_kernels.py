@@ -2,6 +2,7 @@
 
 import re
 import subprocess
+import sys
 from collections import defaultdict
 from pathlib import Path
 
@@ -204,6 +205,40 @@ def test_attention_and_scatter_have_the_bits_of_the_cpu(bench, gpu, flags, probl
     run = bench("--backend=portable", *flags.split(), *BRIEFLY, gpu=gpu, timing=None)
     assert promises_kept(run) == {("portable", "portable")}
     assert [row["variant"] for row in run.rows].count("cuda") == problems
+
+
+SCATTER_FROM_PYTHON = """
+import ctypes as c, struct, sys
+sys.path.insert(0, sys.argv[1])
+from drift.portable_torch.library import F32, Library, pack_scatter
+library, runtime = Library(sys.argv[2]), c.CDLL(None)
+
+def upload(data):
+    address = c.c_void_p()
+    assert runtime.cudaMalloc(c.byref(address), c.c_size_t(len(data))) == 0
+    assert runtime.cudaMemcpy(address, data, c.c_size_t(len(data)), 1) == 0
+    return address.value
+
+x, index = upload(struct.pack("3f", 1, 2, 4)), upload(struct.pack("3q", 1, 0, 1))
+y, result = upload(bytes(8)), (c.c_float * 2)()
+call = pack_scatter(3, 1, 2, F32, F32, x, index, True, y, False)
+library.queue("scatter", call, 0, lambda size: upload(bytes(size)))
+assert runtime.cudaMemcpy(result, c.c_void_p(y), c.c_size_t(8), 2) == 0
+print(*result)
+"""
+
+
+@needs_kernels
+def test_python_gives_the_c_interface_the_workspace_that_it_asks_for():
+    major = re.search(
+        r"Cuda compilation tools, release (\d+)", (BUILD / "ptx/gemm.ptx").read_text()
+    )
+    library = BUILD / f"libdrift_portable_c_cuda{major[1]}.so"
+    python = [sys.executable, "-B", "-c", SCATTER_FROM_PYTHON, ROOT / "tools", library]
+    process = subprocess.run(
+        [BUILD / "on-stand-in", "a100", *python], capture_output=True, text=True
+    )
+    assert process.stdout == "2.0 5.0\n", process.stderr
 
 
 @needs_kernels
