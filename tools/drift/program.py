@@ -42,7 +42,7 @@ def find_program(given: str | None) -> Path:
         raise UsageError(f"--program: {given} is not a program")
     beside = Path(sys.argv[0]).resolve().with_name("drift_bench")
     for place in (packed, beside, "drift_bench", "build/drift_bench", *_of_this_package()):
-        if place and (found := shutil.which(place)):
+        if place and (found := shutil.which(str(place))):
             return Path(found).resolve()
     raise UsageError("found no drift_bench beside drift, on PATH or in build/; use --program=FILE")
 
@@ -67,7 +67,7 @@ def _start(name: str) -> int:
         return errors.BAD_INPUT
     for ignored_by_python in (signal.SIGPIPE, signal.SIGXFSZ):
         signal.signal(ignored_by_python, signal.SIG_DFL)
-    os.execv(program, [program, *sys.argv[1:]])
+    os.execv(program, [str(program), *sys.argv[1:]])
 
 
 def start_drift_bench() -> int:

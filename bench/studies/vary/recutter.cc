@@ -9,7 +9,7 @@
 namespace drift {
 namespace {
 
-constexpr double kMostKeptBytes = 1 << 30;
+constexpr double kMostKeptBytes = 2e9;
 
 // Visits the rows that a tensor of `part` shares with its namesake in the other problem: where each
 // starts in the two, in logical order, and its length.
@@ -38,12 +38,22 @@ void ForEachSharedRun(const Overlap& part, const Operand& tensor, const Layout& 
   descend(0, 0, 0);
 }
 
+// It must change no output, and can be many times the size of the problem, so a short cycle will
+// do.
+void FillWithNoise(Tensor& tensor) {
+  constexpr int64_t kCycle = 4099;
+  std::vector<double> noise(kCycle + Tensor::kChunk);
+  for (int64_t i = 0; double& value : noise)
+    value = static_cast<double>(Random(0).At(i++).Below(513)) / 128 - 2;
+  const int64_t size = tensor.layout().Elements();
+  for (int64_t first = 0; first < size; first += Tensor::kChunk)
+    tensor.Write(first,
+                 std::span(noise).subspan(first % kCycle, std::min(Tensor::kChunk, size - first)));
+}
+
 Inputs InputsOfPart(const Overlap& part, const Problem& whole, const Inputs& inputs) {
   const Operation& operation = OperationOf(whole);
   const std::vector<Operand> sources = operation.Operands(whole);
-  Problem filler = part.problem;
-  filler.input = InputKind::kNormal;
-  filler.seed = ~whole.seed;
   Inputs made;
   std::vector<double> run;
   for (const Operand& operand : operation.Operands(part.problem)) {
@@ -56,7 +66,7 @@ Inputs InputsOfPart(const Overlap& part, const Problem& whole, const Inputs& inp
     int64_t shared = 0;
     ForEachSharedRun(part, operand, source->layout,
                      [&](int64_t, int64_t, int64_t size) { shared += size; });
-    if (shared < operand.layout.Elements()) operation.Generate(filler, operand.name, tensor);
+    if (shared < operand.layout.Elements()) FillWithNoise(tensor);
     ForEachSharedRun(part, operand, source->layout, [&](int64_t own, int64_t other, int64_t size) {
       run.resize(size);
       inputs[source - sources.begin()].Read(other, run);
