@@ -170,7 +170,7 @@ def test_tables_and_hints_know_its_shapes(bench, tmp_path):
     assert "did you mean --op=scatter_add" in bench("--shape=n64_d2_into5", status=2).err
 
 
-def test_sorted_segments_keep_their_bits_at_any_thread_count(bench):
+def test_sorted_segments_keep_their_bits_at_any_thread_count_and_width(bench):
     flags = ("--shape=n600_d3_into4", "--backend=splitk", "--benchmark_filter=sorted")
-    run = bench("--op=scatter_add", *flags, "--vary=threads:1..4")
-    assert "1-4: same bits" in run.prose
+    run = bench("--op=scatter_add", *flags, "--vary=threads:1..4,n")
+    assert "1-4: same bits" in run.prose and "1-3: same bits" in run.prose

@@ -117,12 +117,12 @@ const std::pair<const char*, std::string> kSeedAnswers[] = {
      "conv_wgrad/f32/n8_c16_h32_w32_k32_r3_s5_pad1x2_stride2_dil1_g2 x1 onednn/jit:avx2\n"
      "gemm/bf16/24x512x768_nt_beta1 x1 onednn/brg_matmul:avx512_core_bf16\n"
      "gemm/bf16/64x48x128_b6 x1 onednn/brg_matmul:avx512_core_bf16\n"
-     "conv_fwd/f32/n4_c16_w500_k8_s3_pad2_stride1_dil2_g1 x1 onednn/jit:avx512_core\n"
+     "conv_fwd/f32/n4_c16_h1_w500_k8_r1_s3_pad0x2_stride1_dil1x2_g1 x1 onednn/jit:avx512_core\n"
      "conv_fwd/f32/n4_c16_h20_w20_k8_r3_s3_pad0_stride1_dil1_g1_nhwc x1 "
      "onednn/brg_conv_fwd:avx512_core\n"
+     "conv_fwd/f32/n4_c16_d8_h20_w20_k8_t3_r3_s3_pad0_stride1_dil1_g1 x1 onednn/jit:avx512_core\n"
      "conv_dgrad/f32/n4_c8_h41_w41_k16_r3_s3_pad0_stride2_dil1_g1_nhwc x1 "
      "onednn/brg_deconv:avx512_core_brgconv_strided:avx512_core\n"
-     "conv_fwd/f32/n4_c16_d8_h20_w20_k8_t3_r3_s3_pad0_stride1_dil1_g1 x1 onednn/jit:avx512_core\n"
      "1 not a matrix product or a convolution\n"},
     {"onednn/calls_3.12.log",
      "gemm/f32/3x6x20_nt x1 onednn/brg_matmul:avx512_core\n"
@@ -254,7 +254,7 @@ TEST(ProblemFiles, OnednnsOtherSpellingsAreRead) {
     EXPECT_EQ(Imported(line), answer);
   }
   EXPECT_THAT(Imported(Replaced(SeedFile("onednn/pytorch.log"), "oh18", "oh19")),
-              testing::HasSubstr("1 its padding differs from one side to the other"));
+              testing::HasSubstr("2 its padding differs from one side to the other"));
 }
 
 // Inside cuBLAS, cuBLASLt's functions carry the types in their names.

@@ -3,7 +3,9 @@
 #include <climits>
 #include <cmath>
 #include <regex>
+#include <set>
 
+#include "reference/numbers/divide_up.h"
 #include "reference/operation.h"
 #include "reference/ops/rows/row_shape.h"
 #include "reference/ops/scatter/scatter_probes.h"
@@ -111,6 +113,21 @@ void DrawIndices(const Scatter& scatter, Random random, Tensor& tensor) {
   tensor.Fill([&](int64_t, int64_t i, std::span<double> values) {
     for (double& value : values) value = static_cast<double>(draw(random.At(i++)));
   });
+}
+
+// Each call has its own dense columns of x and y, as under tensor parallelism, and all the indices.
+Recut ScatterColumns(const Problem& problem) {
+  const int64_t width = ScatterOf(problem).width;
+  const std::set<int64_t> usual{DivideUp(width, 8), DivideUp(width, 4), DivideUp(width, 2), width};
+  const auto calls = [=](int64_t columns) {
+    std::vector<Overlap> slices;
+    for (int64_t first = 0; first < width && columns <= width; first += columns) {
+      slices.push_back({problem, {{"x", {first}}, {"y", {first}}}});
+      std::get<Scatter>(slices.back().problem.op).width = std::min(columns, width - first);
+    }
+    return slices;
+  };
+  return {"n", "the columns in one call", {problem}, {usual.begin(), usual.end()}, calls};
 }
 
 class ScatterOperation : public Operation {
@@ -262,7 +279,9 @@ class ScatterOperation : public Operation {
   // Every row of x can reach every row of y, so there is no batch. Terms that --vary pairs up to
   // cancel take their index along.
   std::optional<Anatomy> Dissect(const Problem& problem) const override {
-    return Anatomy{.operands = {{.sum = 0}, {.sum = 0}}, .sum_length = ScatterOf(problem).n};
+    return Anatomy{.operands = {{.sum = 0}, {.sum = 0}},
+                   .sum_length = ScatterOf(problem).n,
+                   .recuts = {ScatterColumns(problem)}};
   }
 };
 

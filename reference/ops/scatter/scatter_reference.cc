@@ -115,7 +115,8 @@ std::shared_ptr<const Course> AddUp(const Problem& problem, const Inputs& inputs
   if (problem.dtype == DType::kF64) reference.low.resize(outputs);
   constexpr int64_t kStrip = 64;
   const int64_t strips = (scatter.width + kStrip - 1) / kStrip;
-#pragma omp parallel for schedule(dynamic, 16) num_threads(DefaultThreads())
+#pragma omp parallel for schedule(dynamic, 16) \
+    num_threads(DefaultThreads()) if (x.layout().Elements() > 65536)
   for (int64_t job = 0; job < scatter.into * strips; ++job) {
     const int64_t left = job % strips * kStrip;
     std::array<double, kStrip> buffer;
