@@ -29,6 +29,12 @@ PINNED_ROWS = {
     "layer_norm_grad": ["90f3cb0d2caa9308", "d7ad4a2611b7f337", "49cec8a0f908e17c"],
     "rms_norm_grad": ["69f82720de8249ba", "7c494add49712ac6", "fbdeac8d2a9fe74f"],
 }
+ATTENTION = "b2_h4_hkv2_sq150_sk300_d24_causal_window200_len300-170"
+PINNED_ATTENTION = {
+    "attention": ["d525e6731d8e8087", "f48b8bea0e8846b2", "3b5b2f17c54aa47e"],
+    "attention_grad": ["62c5caad1f22afa8", "0f3227561553e8e7", "683230e7dc54c528"],
+}
+PINNED_SCATTER = {"scatter_add": ["33d6fd2e560bf945", "1fff7579269238c9", "dd5fd4cce60367b6"]}
 
 
 @pytest.mark.parametrize("isa", ["sse2", "avx2", "avx512"])
@@ -47,16 +53,21 @@ def test_digests_are_pinned_for_every_layout_and_thread_count(bench, isa, op, dt
 
 
 @pytest.mark.parametrize("isa, threads", [("sse2", 2), ("avx2", 1), ("avx512", 2)])
-def test_digests_of_softmax_and_the_norms_are_pinned(bench, isa, threads):
-    problems = [
-        f"--op={','.join(PINNED_ROWS)}",
-        f"--dtype={','.join(ROW_TYPES)}",
-        "--shape=131x2100",
-    ]
+@pytest.mark.parametrize(
+    "pinned, shape",
+    [
+        (PINNED_ROWS, "131x2100"),
+        (PINNED_ATTENTION, ATTENTION),
+        (PINNED_SCATTER, "n20000_d20_into30_zipf"),
+    ],
+    ids=["rows", "attention", "scatter"],
+)
+def test_digests_of_the_other_operations_are_pinned(bench, pinned, shape, isa, threads):
+    problems = [f"--op={','.join(pinned)}", f"--dtype={','.join(ROW_TYPES)}", f"--shape={shape}"]
     run = bench(*FLAGS, *problems, f"--isa={isa}", f"--threads={threads}")
     assert {tuple(row["problem"].split("/")[:2]): row["digest"] for row in run.rows} == {
         (op, dtype): digest
-        for op, digests in PINNED_ROWS.items()
+        for op, digests in pinned.items()
         for dtype, digest in zip(ROW_TYPES, digests, strict=True)
     }
     assert {(row["status"], row["distinct"]) for row in run.rows} == {("ok", 1)}

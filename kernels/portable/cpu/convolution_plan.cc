@@ -86,7 +86,7 @@ void ConvolutionPlan::ChooseSchedule(const Machine& machine) {
   // A few terms make little work for each sum, so the sums had better stay in that cache too.
   if (shape.terms < 2 * kChain && !of_weights && !sums_in_output) {
     const int64_t width = std::min(limits.columns, RoundUp(shape.columns, 16));
-    limits.rows = std::clamp(machine.block_floats / 4 / width, side / 8, side);
+    limits.rows = std::clamp(machine.block_floats / 2 / width, side / 8, side);
   }
   if (has_gaps) limits.rows *= 2;
   if (lanes == Lanes::kPixels) limits.rows *= 2;

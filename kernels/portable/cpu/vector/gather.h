@@ -53,14 +53,18 @@ void GatherTile(const Gathering& job, const Offsets* lines, int64_t column) {
 inline void Gather(const Gathering& job, const Lookahead& output) {
   Fetcher fetcher(output, {});
   const Strips strips(job.line_count);
-  const Offsets* lines = job.lines;
-  for (int64_t strip = 0; strip < strips.count; lines += strips.Height(strip++)) {
-    for (int64_t column = 0; column < job.columns; column += kPanelColumns) {
-      WithTile(strips.Height(strip), job.columns - column, [&]<int kRows, int kVectors>() {
-        for (int i = 0; i < (kRows * kVectors * kLanes + 15) / 16; ++i) fetcher.Step();
-        (job.places != nullptr ? GatherTile<true, kRows, kVectors>
-                               : GatherTile<false, kRows, kVectors>)(job, lines, column);
-      });
+  // What stays in the nearest cache is a strip of A, or else a panel's share of it.
+  const int64_t step = job.places != nullptr ? kPanelColumns : job.columns;
+  for (int64_t left = 0; left < job.columns; left += step) {
+    const Offsets* lines = job.lines;
+    for (int64_t strip = 0; strip < strips.count; lines += strips.Height(strip++)) {
+      for (int64_t column = left; column < Min(job.columns, left + step); column += kPanelColumns) {
+        WithTile(strips.Height(strip), job.columns - column, [&]<int kRows, int kVectors>() {
+          for (int i = 0; i < (kRows * kVectors * kLanes + 15) / 16; ++i) fetcher.Step();
+          (job.places != nullptr ? GatherTile<true, kRows, kVectors>
+                                 : GatherTile<false, kRows, kVectors>)(job, lines, column);
+        });
+      }
     }
   }
 }
