@@ -48,7 +48,7 @@ def test_the_filter_sees_the_whole_name_and_can_negate(bench):
     assert names(bench, "--benchmark_filter=") == everything
     parts = {
         w: names(bench, f"--benchmark_filter={w}")
-        for w in ("gemm", "conv", "sum", "softmax", "norm", "train")
+        for w in ("gemm", "conv", "sum", "softmax", "norm", "attention", "scatter", "train")
     }
     assert [name for part in parts.values() for name in part] == everything
     assert all(word in name.split("/")[0] for word, part in parts.items() for name in part)
