@@ -59,7 +59,8 @@ def run(name: str, arguments: bytes, output: Tensor) -> Tensor:
     threads = torch.get_num_threads()
     if (place := _places.get(threads)) is None:
         place = _places[threads] = pack_place(threads, library.ISAS.index(isa), 0, 0, 0, 0)
-    _CPU.call(name, arguments, place)
+    if failure := _CPU.functions[name](arguments, place):
+        raise RuntimeError(failure.decode())
     return output
 
 

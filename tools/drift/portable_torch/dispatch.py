@@ -8,6 +8,7 @@ never enter Python.
 from __future__ import annotations
 
 import functools
+import importlib
 import re
 from typing import Any, Callable
 
@@ -16,20 +17,17 @@ from torch import Tensor
 from torch.autograd import forward_ad
 from torch.utils._pytree import tree_leaves, tree_map_only
 
-from drift.portable_torch import (  # noqa: F401
-    elementwise,
-    factories,
-    indexing,
-    products,
-    reductions,
-)
 from drift.portable_torch.calls import is_integral, require
 from drift.portable_torch.exact import EXACT, EXACT_ON_CPU, TRANSFERS
 from drift.portable_torch.table import COMPOSED, COVERED, STOCK, Kernel, Uncovered
 
+for _kernels in ("convolutions", "elementwise", "factories", "indexing", "products", "reductions"):
+    importlib.import_module(f"drift.portable_torch.{_kernels}")  # It fills the tables.
+
 Refuse = Callable[[str], None]  # It raises, or else the operation may go on.
 _KEY, _KEYS = torch._C.DispatchKey, torch._C.DispatchKeySet
 _OURS = _KEY.BackendSelect
+_NUMBERS = (int, float, bool, complex)
 _CPU = _KEYS(_KEY.CPU)
 _PLAIN_CPU = _CPU.add(_OURS).raw_repr()
 _AUTOGRAD_CPU = _CPU.add(_OURS).add(_KEY.AutogradCPU).raw_repr()
@@ -58,28 +56,39 @@ class _Overload:
 
     @functools.cached_property
     def arguments(self) -> list[Any]:
-        return list(self.op._schema.arguments)
+        schema = torch._C._get_schema(f"{self.space}::{self.packet}", self.overload)
+        return list(schema.arguments)
 
     @functools.cached_property
     def outs(self) -> list[str]:
         return [argument.name for argument in self.arguments if argument.is_out]
 
+    @functools.cached_property
+    def is_binary(self) -> bool:
+        return [str(argument.type) for argument in self.arguments[:2]] == ["Tensor", "Tensor"]
+
     def stock(self, keys: Any, args: Any, kwargs: Any) -> Any:
-        if self.packet.rstrip("_") in ("add", "sub", "rsub", "div", "floor_divide", "xlogy"):
-            args = _with_tensors(*args)
-        return self.op.redispatch(keys.remove(_OURS), *args, **kwargs)
+        if (
+            self.is_binary
+            and len(args) == 2
+            and (type(args[0]) in _NUMBERS or type(args[1]) in _NUMBERS)
+        ):
+            args = _wrapped(*args), _wrapped(*args[::-1])
+        return self.op._handle.redispatch_boxed(keys, *args, **kwargs)
 
     def uncovered(self, why: object = "") -> None:
         self.refuse(f"{self.space}.{self.packet} {why}".strip())
 
     def covering(self, function: Kernel) -> Kernel:
         def kernel(keys: Any, *args: Any, **kwargs: Any) -> Any:
+            plain = keys.raw_repr() == _PLAIN_CPU
+            keys = _CPU if plain else keys.remove(_OURS)
             try:
-                if keys.raw_repr() == _PLAIN_CPU:
-                    result = function(*args, **kwargs)
-                else:
-                    result = self.elsewhere(function, keys, args, kwargs)
-                if result is not STOCK:
+                if not plain:
+                    if keys.has(_KEY.Meta):
+                        return self.stock(keys, args, kwargs)
+                    args, kwargs = self.together(keys, args, kwargs)
+                if (result := function(*args, **kwargs)) is not STOCK:
                     return result
             except Uncovered as why:
                 self.uncovered(why)
@@ -87,18 +96,15 @@ class _Overload:
 
         return kernel
 
-    def elsewhere(self, function: Kernel, keys: Any, args: Any, kwargs: Any) -> Any:
-        backend = keys.remove(_OURS).highestPriorityTypeId()
-        if backend == _KEY.Meta:
-            return STOCK
-        if backend not in (_KEY.CPU, _KEY.CUDA):
+    def together(self, keys: Any, args: Any, kwargs: Any) -> Any:
+        """The arguments on one device. PyTorch lets a scalar or an index lie on the CPU."""
+        if (backend := keys.highestPriorityTypeId()) not in (_KEY.CPU, _KEY.CUDA):
             raise Uncovered(f"on {backend.name} tensors")
-        if self.packet != "_index_put_impl_":  # Its indices may be anywhere.
-            given = _tensors(args, kwargs)
-            devices = {t.device for t in given if t.dim() or not t.is_cpu}
-            require(len(devices) < 2, f"expected all tensors on one device, but found {devices}")
-            args, kwargs = tree_map_only(Tensor, lambda t: t.to(*devices), (args, kwargs))
-        return function(*args, **kwargs)
+        if self.packet == "_index_put_impl_":
+            return args, kwargs
+        devices = {t.device for t in _tensors(args, kwargs) if t.dim() or not t.is_cpu}
+        require(len(devices) < 2, f"expected all tensors on one device, but found {devices}")
+        return tree_map_only(Tensor, lambda t: t.to(*devices), (args, kwargs))
 
     def writing(self, function: Kernel) -> Kernel:
         """The in-place or the out= form."""
@@ -131,7 +137,7 @@ class _Overload:
             return STOCK
         if (generator := kwargs.get("generator")) is not None and generator.device.type != "cpu":
             raise Uncovered("with a GPU's generator")
-        moved, moved_kwargs = tree_map_only(Tensor, Tensor.cpu, (args, kwargs))
+        moved, moved_kwargs = tree_map_only(Tensor, lambda t: t.cpu(), (args, kwargs))
         result = self.op(*moved, **moved_kwargs)
         if self.outs or self.packet.endswith("_"):
             target = kwargs[self.outs[0]] if self.outs else args[0]
@@ -139,15 +145,12 @@ class _Overload:
         return result.to(device)
 
     def refusing(self, keys: Any, *args: Any, **kwargs: Any) -> Any:
-        if (
-            keys.has(_KEY.Meta)
-            or _has(self.name, "CompositeImplicitAutograd")
-            and self.space != "aten"
-        ):
+        keys = keys.remove(_OURS)
+        has_parts = self.space != "aten" and _has(self.name, "CompositeImplicitAutograd")
+        if has_parts or keys.has(_KEY.Meta):
             return self.stock(keys, args, kwargs)
         given = _tensors(args, kwargs)
-        counts = self.space == "aten" and not self.packet.startswith(("upsample", "_upsample"))
-        if not (counts and is_integral(*given) and not any(t.is_quantized for t in given)):
+        if self.space != "aten" or not is_integral(*given) or any(t.is_quantized for t in given):
             self.uncovered()
             return self.stock(keys, args, kwargs)
         result = self.stock(keys, args, kwargs)
@@ -179,17 +182,16 @@ class _Overload:
         return kernel
 
 
-def _with_tensors(a: Any, b: Any) -> tuple[Tensor, Tensor]:
-    """Python gets PyTorch's wrapped numbers unwrapped, and cannot wrap them again."""
-    if isinstance(a, Tensor) and isinstance(b, Tensor):
-        return a, b
-    dtype = torch.result_type(a, b)
-    wide = dtype if dtype.is_floating_point or dtype.is_complex else torch.int64
-    a, b = (
-        x if isinstance(x, Tensor) else torch.scalar_tensor(x, dtype=wide, device="cpu").to(dtype)
-        for x in (a, b)
-    )
-    return a, b
+def _wrapped(x: Any, other: Any) -> Tensor:
+    """Python gets PyTorch's wrapped numbers unwrapped. A scalar of this type is promoted alike."""
+    if isinstance(x, Tensor):
+        return x
+    dtype = torch.result_type(x, other)
+    device = other.device if isinstance(other, Tensor) else "cpu"
+    wide = torch.promote_types(dtype, torch.float64 if dtype.is_floating_point else torch.int64)
+    scalar = torch.scalar_tensor(x, dtype=wide, device=device)
+    yields = getattr(other, "ndim", 0) and other.dtype is dtype and dtype is not torch.bool
+    return scalar if yields else scalar.to(dtype)
 
 
 def kernels_for(name: str, refuse: Refuse) -> dict[str, Kernel]:
@@ -200,7 +202,8 @@ def kernels_for(name: str, refuse: Refuse) -> dict[str, Kernel]:
         return {}
     if it.space != "aten":
         exempt = it.space in ("prims", "profiler") or (it.space == "c10d" and base in TRANSFERS)
-        return {} if exempt else {ours: it.refusing}
+        takes_tensors = any("Tensor" in str(argument.type) for argument in it.arguments)
+        return {ours: it.refusing} if takes_tensors and not exempt else {}
     if base in COMPOSED and not it.overload:
         return dict.fromkeys((ours, "AutogradCPU", "AutogradCUDA"), it.composing(COMPOSED[base]))
     if base in EXACT and "reduce" not in it.overload:

@@ -40,7 +40,7 @@ def gelu(x: Tensor, approximate: str = "none") -> Tensor:
 def add(a: Any, b: Any, alpha: Any = 1) -> Tensor:
     if alpha == 1 or alpha == -1:
         if type(b) in _REALS and isinstance(a, Tensor) and a.dtype in TYPES:
-            return apply_to("fma", a, 1.0, b * alpha)
+            return apply_to("fma", a, 1.0, float(b) * alpha)
         return STOCK
     return STOCK if is_integral(a, b) else apply("fma", b, alpha, a)
 
@@ -62,8 +62,10 @@ def divide(a: Any, b: Any, rounding_mode: str | None = None) -> Tensor:
     """On a GPU, PyTorch would multiply by a number's reciprocal."""
     if torch.result_type(a, b).is_complex:
         raise Uncovered("on complex numbers")
-    if rounding_mode is None and type(b) in _REALS and getattr(a, "dtype", None) in TYPES:
-        return apply_to("divide", a, b)
+    by_number = rounding_mode is None and type(b) in _REALS and isinstance(a, Tensor)
+    if by_number and (a.dtype in TYPES or is_integral(a)):
+        dtype = a.dtype if a.is_floating_point() else torch.get_default_dtype()
+        return apply_to("divide", a.to(dtype), b) if dtype in TYPES else a.to(dtype) / b
     return STOCK
 
 
@@ -149,6 +151,20 @@ def _glu_backward(dy: Tensor, x: Tensor, dim: int) -> Tensor:
     return torch.cat([dy * s, dy * a * s * (1 - s)], dim)
 
 
+def _logit(x: Tensor, eps: float | None = None) -> Tensor:
+    x = x if eps is None else where(x < eps, eps, x.clamp(max=1 - eps))
+    return (x / (1 - x)).log()
+
+
+def _logit_backward(dy: Tensor, x: Tensor, eps: float | None = None) -> Tensor:
+    low, outside = (0, math.nan) if eps is None else (eps, 0.0)
+    return where((x < low) | (x > 1 - low), outside, dy / (x * (1 - x)))
+
+
+def _log_add_exp(a: Tensor, b: Tensor) -> Tensor:
+    return torch.maximum(a, b) + where(a == b, 0.0, -(a - b).abs()).exp().log1p()
+
+
 formula("gelu_backward", _gelu_backward)
 formula("silu_backward", _silu_backward)
 formula("sigmoid_backward", lambda dy, y: dy * (1 - y) * y)
@@ -161,6 +177,9 @@ formula("elu", _elu)
 formula("elu_backward", _elu_backward)
 formula("glu", _glu)
 formula("glu_backward", _glu_backward)
+formula("logit", _logit)
+formula("logit_backward", _logit_backward)
+formula("logaddexp", _log_add_exp)
 formula("xlogy", lambda x, y: where((x == 0) & (y == y), 0.0, x * torch.log(torch.as_tensor(y))))
 
 

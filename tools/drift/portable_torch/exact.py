@@ -5,6 +5,7 @@ from __future__ import annotations
 # They move, compare or count, or round once as IEEE 754 says.
 _EVERYWHERE = """
     _assert_async _efficientzerotensor _functional_assert_async _local_scalar_dense _make_dep_token
+    _empty_affine_quantized _empty_per_channel_affine_quantized
     _fused_sdp_choice _reshape_alias _stack _chunk_cat as_strided cat channel_shuffle empty
     empty_strided eye fill flip from_file im2col is_set_to narrow_copy native_channel_shuffle
     pixel_shuffle pixel_unshuffle record_stream repeat_interleave resize roll set

@@ -101,7 +101,7 @@ def _steps(out: Tensor, count: int, start: float, step: float) -> Tensor:
 
 @covers("arange.out")
 def arange(start: Any, end: Any, step: Any = 1, *, out: Tensor) -> Tensor:
-    if is_integral(out) and is_integral(start, step):
+    if is_integral(out):
         return STOCK
     require(step != 0 and (end - start) / step >= 0, "the step does not lead from start to end")
     count = math.ceil((end - start) / step)
@@ -112,6 +112,8 @@ def arange(start: Any, end: Any, step: Any = 1, *, out: Tensor) -> Tensor:
 def linspace(start: Any, end: Any, count: int, *, out: Tensor) -> Tensor:
     if out.is_complex():
         raise Uncovered("on complex numbers")
+    if is_integral(out):
+        start, end = int(start), int(end)
     values = _steps(out, count, start, (end - start) / max(count - 1, 1))
     if count > 1:
         values[-1] = end

@@ -12,7 +12,7 @@ from torch import Tensor
 
 from drift.portable_torch.calls import apply, is_integral, require, run, type_of
 from drift.portable_torch.library import pack_scatter
-from drift.portable_torch.table import STOCK, covers
+from drift.portable_torch.table import STOCK, Uncovered, covers
 
 
 def _add_rows(y: Tensor, index: Tensor, x: Tensor) -> Tensor:
@@ -43,6 +43,22 @@ def scatter_add(y: Tensor, dim: int, index: Tensor, x: Tensor) -> Tensor:
     x = x[tuple(slice(size) for size in index.shape)]
     require(x.shape == index.shape, "the index is larger than the source", index, x)
     return _add_at(y, _places(y, y.shape).gather(dim, index), x)
+
+
+@covers("scatter_reduce")
+def scatter_reduce(
+    y: Tensor, dim: int, index: Tensor, x: Tensor, how: str, include_self: bool = True
+) -> Tensor:
+    if how in ("amax", "amin") or is_integral(y) or not index.numel():
+        return STOCK
+    if how not in ("sum", "mean"):
+        raise Uncovered(f"with {how}")
+    sums = scatter_add(y if include_self else y.scatter(dim, index, 0), dim, index, x)
+    if how == "sum":
+        return sums
+    counts = torch.full_like(y, include_self, dtype=torch.int64)
+    counts.scatter_add_(dim, index, torch.ones_like(index, dtype=torch.int64))
+    return apply("divide", sums, counts.clamp_(min=1))
 
 
 @covers("_index_put_impl_")
@@ -123,6 +139,8 @@ def _sum_taps(x: Tensor, dim: int, taps: list[list[tuple[int, float]]]) -> Tenso
 
 def _resample(x: Tensor, axes: list[_Axis], backward: bool) -> Tensor:
     """Along each of the last dimensions in turn. The gradient takes the same taps the other way."""
+    if x.dtype is torch.uint8:  # An image.
+        return _resample(x.float(), axes, backward).round_().clamp_(0, 255).to(x.dtype)
     type_of(x.dtype)
     y, divisor = x.float(), torch.ones((), dtype=torch.float32, device=x.device)
     for axis in axes:
@@ -172,9 +190,27 @@ def _adaptive_windows(x: Tensor, sizes: Sequence[int]) -> list[_Axis]:
     return axes
 
 
-def _cubic(d: float) -> float:
-    """Keys' kernel with a = -3/4, as in PyTorch."""
-    return (1.25 * d - 2.25) * d * d + 1 if d <= 1 else ((-0.75 * d + 3.75) * d - 6) * d + 3
+def _weight(d: float, cubic: bool, a: float = -0.75) -> float:
+    """At the distance d. The cubic is Keys' kernel."""
+    if not cubic or d >= 2:
+        return max(1 - d, 0)
+    return ((a + 2) * d - (a + 3)) * d * d + 1 if d <= 1 else (((d - 5) * d + 8) * d - 4) * a
+
+
+def _smoothed(cubic: bool, shape: Any, sizes: Any, corners: bool, *scales: Any) -> list[_Axis]:
+    """With antialiasing, the kernel widens as the image shrinks."""
+    axes = []
+    for size, count, scale in zip(shape[2:], sizes, [*scales, None, None]):
+        step = (size - 1) / (count - 1 or math.inf) if corners else 1 / (scale or count / size)
+        spread, taps = max(step, 1), []
+        for i in range(count):
+            at, reach = step * (i + 0.5), spread * (1 + cubic)
+            near = range(max(int(at - reach + 0.5), 0), min(int(at + reach + 0.5), size))
+            weights = [_weight(abs(j + 0.5 - at) / spread, cubic, -0.5) for j in near]
+            whole = math.fsum(weights)
+            taps.append([(j, w / whole) for j, w in zip(near, weights) if w])
+        axes.append(_Axis(size, taps))
+    return axes
 
 
 def _neighbours(cubic: bool, shape: Any, sizes: Any, corners: bool, *scales: Any) -> list[_Axis]:
@@ -189,7 +225,7 @@ def _neighbours(cubic: bool, shape: Any, sizes: Any, corners: bool, *scales: Any
             if not cubic:
                 at = i if size == count else max(at, 0)
             near = range(math.floor(at) - cubic, math.floor(at) + 2 + cubic)
-            weights = [_cubic(abs(j - at)) if cubic else 1 - abs(j - at) for j in near]
+            weights = [_weight(abs(j - at), cubic) for j in near]
             taps.append([(min(max(j, 0), size - 1), w) for j, w in zip(near, weights) if w])
         axes.append(_Axis(size, taps))
     return axes
@@ -209,7 +245,7 @@ def _cover_pools(rank: int) -> None:
 
 
 def _cover_interpolation(name: str) -> None:
-    taps = functools.partial(_neighbours, "cubic" in name)
+    taps = functools.partial(_smoothed if name.endswith("_aa") else _neighbours, "cubic" in name)
     covers(name)(lambda x, *rest: _resample(x, taps(x.shape, *rest), False))
     covers(f"{name}_backward")(lambda dy, to, of, *rest: _resample(dy, taps(of, to, *rest), True))
 
@@ -218,6 +254,8 @@ _cover_pools(2)
 _cover_pools(3)
 for _name in ("linear1d", "bilinear2d", "bicubic2d", "trilinear3d"):
     _cover_interpolation(f"upsample_{_name}")
+_cover_interpolation("_upsample_bilinear2d_aa")
+_cover_interpolation("_upsample_bicubic2d_aa")
 for _rank in (1, 2, 3):
     for _name in (f"upsample_nearest{_rank}d", f"_upsample_nearest_exact{_rank}d"):
         covers(f"{_name}_backward")(functools.partial(_nearest_backward, _name))

@@ -44,16 +44,15 @@ class Library:
             self.functions[name] = function = loaded[f"drift_portable_{name}"]
             function.restype = ctypes.c_char_p
 
-    def call(self, name: str, arguments: bytes, place: bytes) -> None:
-        if failure := self.functions[name](arguments, place):
-            raise RuntimeError(failure.decode())
-
     def queue(
         self, name: str, arguments: bytes, stream: int, allocate: Callable[[int], int]
     ) -> None:
         """On a GPU. `allocate` gives the address of a workspace of that many bytes."""
         needed = ctypes.c_size_t()
         report = ctypes.addressof(needed)
-        self.call(name, arguments, pack_place(0, 0, stream, 0, 0, report))
-        if size := needed.value:
-            self.call(name, arguments, pack_place(0, 0, stream, allocate(size), size, report))
+        failure = self.functions[name](arguments, pack_place(0, 0, stream, 0, 0, report))
+        if not failure and (size := needed.value):
+            place = pack_place(0, 0, stream, allocate(size), size, report)
+            failure = self.functions[name](arguments, place)
+        if failure:
+            raise RuntimeError(failure.decode())

@@ -1,4 +1,4 @@
-"""Matrix products, convolutions and attention."""
+"""Matrix products and attention."""
 
 from __future__ import annotations
 
@@ -8,11 +8,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from drift.portable_torch.calls import TYPES, apply, is_integral, require, run, total, type_of
-from drift.portable_torch.library import pack_attention, pack_convolution, pack_gemm
+from drift.portable_torch.calls import TYPES, is_integral, require, run, type_of
+from drift.portable_torch.library import pack_attention, pack_gemm
 from drift.portable_torch.table import COMPOSED, STOCK, Uncovered, covers
-
-_FORWARD, _DATA_GRADIENT, _WEIGHT_GRADIENT = range(3)
 
 
 def _stored(x: Tensor) -> tuple[Tensor, int, bool, int]:
@@ -90,81 +88,6 @@ def linear(plain: bool, x: Tensor, w: Tensor, bias: Any = None) -> Tensor:
         y.data_ptr(), 0, 1.0, 0.0, 0 if bias is None else bias.data_ptr(), 1, 0, 0, 0,
     )  # fmt: skip
     return run("gemm", arguments, y)
-
-
-class _Convolution:
-    """Its three passes. A transposed one is the data gradient of a plain one."""
-
-    def __init__(self, x: Tensor, w: Tensor, *settings: Any) -> None:
-        stride, padding, dilation, transposed, extra, self.groups = settings
-        self.rank = w.dim() - 2
-        if self.rank not in (1, 2):
-            raise Uncovered(f"in {self.rank} dimensions")
-        type_of(x.dtype)
-        stride, padding, dilation, extra = (
-            values * self.rank if len(values) == 1 else values
-            for values in (stride, padding, dilation, extra)
-        )
-        k, c = w.shape[0], w.shape[1] * self.groups
-        fits = x.dim() == w.dim() and x.shape[1] == (k if transposed else c) and x.dtype is w.dtype
-        require(fits, f"the input does not fit the weight in {self.groups} groups", x, w)
-        valid = len(stride) == len(padding) == len(dilation) == self.rank
-        require(valid and min(*stride, *dilation) > 0, "bad strides, padding or dilation")
-        self.axes = [1, 1, 0, 1, 1] * (2 - self.rank)
-        self.x_shape, self.w_shape, self.y_shape = [len(x), c], list(w.shape), [len(x), k]
-        for i, (size, taps) in enumerate(zip(x.shape[2:], w.shape[2:])):
-            reach = dilation[i] * (taps - 1) + 1 - 2 * padding[i]
-            if transposed:
-                if extra[i] >= stride[i]:
-                    raise Uncovered("with an output_padding as large as the stride")
-                size = (size - 1) * stride[i] + reach + extra[i]
-            require(size >= max(reach, 1), "the kernel is larger than the padded input", x, w)
-            self.axes += [size, taps, padding[i], stride[i], dilation[i]]
-            self.x_shape.append(size)
-            self.y_shape.append((size - reach) // stride[i] + 1)
-        last = torch.channels_last
-        self.last = any(
-            t.is_contiguous(memory_format=last) and not t.is_contiguous() for t in (x, w)
-        )
-
-    def run(self, which: int, first: Tensor, second: Tensor, dtype: torch.dtype = None) -> Tensor:
-        layout = torch.channels_last if self.last else torch.contiguous_format
-        first, second = (t.contiguous(memory_format=layout) for t in (first, second))
-        shape = (self.y_shape, self.x_shape, self.w_shape)[which]
-        y = torch.empty(
-            shape, dtype=dtype or first.dtype, device=first.device, memory_format=layout
-        )
-        arguments = pack_convolution(
-            which, *self.x_shape[:2], self.y_shape[1], self.groups, *self.axes, self.last,
-            TYPES[first.dtype], TYPES[y.dtype], first.data_ptr(), second.data_ptr(), y.data_ptr(),
-        )  # fmt: skip
-        return run("convolution", arguments, y)
-
-
-@covers("convolution", "_convolution")
-def convolution(x: Tensor, w: Tensor, bias: Any, *settings: Any) -> Tensor:
-    if is_integral(x, w):
-        return STOCK
-    passes = _Convolution(x, w, *settings[:6])
-    which = _DATA_GRADIENT if settings[3] else _FORWARD
-    if bias is None:
-        return passes.run(which, x, w)
-    y = passes.run(which, x, w, torch.float32)
-    require(bias.shape == y.shape[1:2], "expected a bias for each channel", w, bias)
-    return apply("fma", y, 1.0, bias.view(-1, *[1] * passes.rank), x.dtype)
-
-
-@covers("convolution_backward")
-def convolution_backward(dy: Tensor, x: Tensor, w: Tensor, _: Any, *rest: Any) -> Any:
-    *settings, wanted = rest
-    passes, transposed = _Convolution(x, w, *settings), settings[3]
-    fits = list(dy.shape) == (passes.x_shape if transposed else passes.y_shape)
-    require(fits and dy.dtype is x.dtype, "the gradient does not fit the output", dy, x, w)
-    return (
-        passes.run(_FORWARD if transposed else _DATA_GRADIENT, dy, w) if wanted[0] else None,
-        passes.run(_WEIGHT_GRADIENT, *((dy, x) if transposed else (x, dy))) if wanted[1] else None,
-        total(dy, [0, *range(2, dy.dim())], False, dtype=dy.dtype) if wanted[2] else None,
-    )
 
 
 def _attend(q: Tensor, k: Tensor, v: Tensor, mask: Any, causal: bool, scale: Any, dy: Any) -> Any:

@@ -28,15 +28,36 @@ from drift.portable_torch.table import COMPOSED, STOCK, covers
 _NONE, _MEAN, _SUM = range(3)  # A loss's reduction.
 
 
+def _sum_in_pairs(mean: bool, x: Tensor, axes: list[int], keep: bool) -> Tensor:
+    """For f64, which the library lacks: neighbours are added until one number is left."""
+    y = x.clone()
+    for axis in axes:
+        while y.shape[axis] != 1:
+            pairs = max(1, (y.shape[axis] + 1) // 2)
+            padding = [0, 0] * (y.dim() - 1 - axis) + [0, 2 * pairs - y.shape[axis]]
+            y = torch.add(
+                *torch.constant_pad_nd(y, padding).unflatten(axis, (pairs, 2)).unbind(axis + 1)
+            )
+    y = y / math.prod(x.shape[axis] for axis in axes) if mean else y
+    return (y if keep else y.squeeze(axes)).contiguous()
+
+
 def _sum(mean: bool, x: Tensor, dim: Any, keepdim: bool = False, dtype: Any = None) -> Tensor:
     dtype = dtype or x.dtype
     if not (dtype.is_floating_point or dtype.is_complex):
         return STOCK
+    if dtype is torch.float64:
+        return _sum_in_pairs(mean, x.double(), axes_of(x, dim), keepdim)
     return total(x if x.dtype is dtype else x.to(dtype), dim, keepdim, mean=mean, dtype=dtype)
 
 
 covers("sum")(functools.partial(_sum, False))
 covers("mean")(functools.partial(_sum, True))
+
+
+@covers("nansum")
+def sum_of_numbers(x: Tensor, dim: Any = None, keepdim: bool = False, dtype: Any = None) -> Tensor:
+    return where(x.isnan(), torch.zeros_like(x), x).sum(dim, keepdim, dtype=dtype)
 
 
 def _moments(x: Tensor, dims: Sequence[int] | None, correction: float = 0) -> tuple[Tensor, ...]:
@@ -155,6 +176,11 @@ def rms_norm(_: bool, x: Tensor, shape: list[int], w: Any = None, eps: Any = Non
     return (y if w is None else y * w).to(x.dtype)
 
 
+@covers("_weight_norm", table=COMPOSED)
+def weight_norm(_: bool, v: Tensor, g: Tensor, dim: int = 0) -> Tensor:
+    return v * (g / torch.norm_except_dim(v, 2, dim))
+
+
 def _affine(h: Tensor, scale: Tensor, w: Any, bias: Any, shape: Any, dtype: torch.dtype) -> Tensor:
     scale = scale if w is None else scale * w.view(shape)
     return apply("fma", h, scale, -0.0 if bias is None else bias.view(shape), dtype)
@@ -218,6 +244,11 @@ def batch_norm(
         variances.lerp_(variance.view(-1) * (count / max(count - 1, 1)), rate)
     scale = (variance + eps).rsqrt()
     return _affine(deviations, scale, w, bias, shape, x.dtype), mean.view(-1), scale.view(-1)
+
+
+@covers("_native_batch_norm_legit")
+def exported_batch_norm(x: Tensor, w: Any, bias: Any, *rest: Any) -> Any:
+    return batch_norm(x, w, bias, *(None, None, *rest)[-5:])
 
 
 @covers("native_batch_norm_backward")
