@@ -45,8 +45,8 @@ def _form(record: Record) -> object:
     return shape if "read" in record else len(shape)
 
 
-def _is_collective(record: Record) -> bool:
-    return bool(record["op"].startswith("c10d"))
+def is_collective(record: Record) -> bool:
+    return bool("c10d" in record["op"])
 
 
 class Leader:
@@ -138,5 +138,5 @@ class Leader:
             return None
         a = self.waiting.pop(found)
         a["_met"] = True
-        self._drop(found if not is_op or _is_collective(b) else max(0, found - _WINDOW // 4))
+        self._drop(found if not is_op or is_collective(b) else max(0, found - _WINDOW // 4))
         return a

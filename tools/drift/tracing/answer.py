@@ -88,7 +88,7 @@ class Answer:
         if seen_without_tracing or (self.first and not self.tracing_changed):
             self.same = False
         else:
-            self.same = None if self.doubts or self.tracing_changed else True
+            self.same = None if self.doubts or self.tracing_changed or self.not_repeatable else True
 
     @property
     def status(self) -> int:

@@ -145,7 +145,7 @@ def _row(group: Sequence[Finding]) -> list[str]:
     where = (names or [cause["source"]])[0] + (f" +{len(names) - 1}" if len(names) > 1 else "")
     shapes = {(_result(each), *_inputs(each)) for each in group}
     shape = _result(cause) if len(shapes) == 1 else f"{len(shapes)} shapes"
-    if len(shapes) == 1 and cause.get("problem", {}).get("op") == "gemm":
+    if len(shapes) == 1 and (cause["problem"] or {}).get("op") == "gemm":
         a, b = (s.partition("_")[0].split("x") for s in cause["problem"]["shapes"].values())
         shape = f"{_either(*cause['dtypes'].values())} {'x'.join(map(_either, a, b))}"
     op = cause["op"].replace("_scaled_dot_product_", "").replace("_for_cpu", "")

@@ -6,6 +6,7 @@ import contextlib
 import dataclasses
 import random
 import sys
+import threading
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -16,7 +17,7 @@ from drift.portable_torch.settings import portable
 from drift.tracing import timing
 from drift.tracing.hooks import Hooks, original
 from drift.tracing.job import Job
-from drift.tracing.sides import Change, Run
+from drift.tracing.sides import Change, Progress, Run
 from drift.tracing.tracer import Tracer
 
 
@@ -87,4 +88,14 @@ class Callables:
         return run
 
     def run(self, jobs: dict[str, Job], change: Change, doing: str) -> dict[str, Run]:
-        return {label: self._run(self.functions[label], job, change) for label, job in jobs.items()}
+        progress, done = Progress(doing, jobs.values(), in_place=False), threading.Event()
+
+        def show() -> None:
+            while not done.wait(1):
+                progress.show()
+
+        threading.Thread(target=show, daemon=True).start()
+        try:
+            return {x: self._run(self.functions[x], job, change) for x, job in jobs.items()}
+        finally:
+            done.set()

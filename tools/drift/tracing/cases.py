@@ -8,48 +8,42 @@ import os
 import tempfile
 from typing import Any, NamedTuple
 
+import torch
+
 from drift.tracing.job import Job
 from drift.tracing.judge import Output, arguments_of
 from drift.tracing.tensors import name_of, to_bytes
 from drift.tracing.trace_file import Record
 
-_TYPES = {"f64": "F64", "f32": "F32", "f16": "F16", "bf16": "BF16", "int32": "I32"}
+_TYPES = {"f64": "F64", "f32": "F32", "f16": "F16", "bf16": "BF16"}
 _MOST_COLUMNS = 1024  # Of a product that is only judged: those that differ most.
-Shapes = dict[str, list[int]]
 
 
 class _Problem(NamedTuple):
     op: str
-    shapes: list[str]  # As --shape takes them, for the leader and the follower.
+    shape: str  # As --shape takes it.
     inputs: dict[str, Any] | None = None  # None if drift_bench would compute something else.
     by_row: str = ""  # The inputs whose first axis is the output's.
     rows: int = 1  # How many of the output's leading axes count as that one.
     with_files: tuple[str, ...] = ()  # Flags that files do not make needless.
 
 
-def _product(name: str, named: dict[str, Any], sides: list[Shapes]) -> _Problem:
-    left, right = {"addmm": ("mat1", "mat2"), "baddbmm": ("batch1", "batch2")}.get(
-        name, ("self", "mat2")
-    )
-    a, b, added = named[left], named[right], named["self"] if left != "self" else None
+def _product(named: dict[str, Any]) -> _Problem:
+    *added, a, b = (t for name, t in named.items() if torch.is_tensor(t) and name != "out")
+    *batch, m, k = a.shape
     storage = "".join("t" if t.stride(-1) != 1 and t.shape[-1] > 1 else "n" for t in (a, b))
-    inputs, suffix = {"a": a, "b": b}, "" if storage == "nn" else f"_{storage}"
-    if added is not None and added.dim() == 1:
-        inputs["bias"], suffix = added.expand(b.shape[-1]), suffix + "_bias"
-    elif added is not None:
-        inputs["c"], suffix = added.expand(*a.shape[:-1], b.shape[-1]), suffix + "_beta1"
-    shapes = []
-    for side in sides:
-        *batch, m, k = side[left]
-        count = f"_b{batch[0]}" if batch and batch[0] > 1 else ""
-        shapes.append(f"{m}x{side[right][-1]}x{k}{count}{suffix}")
+    shape = f"{m}x{b.shape[-1]}x{k}" + (f"_b{batch[0]}" if batch and batch[0] > 1 else "")
+    shape += "" if storage == "nn" else f"_{storage}"
+    inputs = {"a": a, "b": b}
+    if added and added[0].dim() == 1:
+        inputs["bias"], shape = added[0].expand(b.shape[-1]), shape + "_bias"
+    elif added:
+        inputs["c"], shape = added[0].expand(*a.shape[:-1], b.shape[-1]), shape + "_beta1"
     plain = named.get("alpha", 1) == named.get("beta", 1) == 1
-    return _Problem("gemm", shapes, inputs if plain else None, "a c" if a.dim() == 2 else "a b c")
+    return _Problem("gemm", shape, inputs if plain else None, "a b c" if batch else "a c")
 
 
-def _convolution(
-    name: str, named: dict[str, Any], sides: list[Shapes], index: int
-) -> _Problem | None:
+def _convolution(name: str, named: dict[str, Any], index: int) -> _Problem | None:
     x, w = named["input"], named["weight"]
     if named["transposed"]:
         return None
@@ -57,77 +51,74 @@ def _convolution(
     steps = (("pad", "padding"), ("stride", "stride"), ("dil", "dilation"))
     options = [word + "x".join(map(str, (named[key] * axes)[:axes])) for word, key in steps]
     options.append(f"g{named['groups']}")
-    shapes = []
-    for side in sides:
-        letters = "nc" + "dhw"[-axes:] + "k" + "trs"[-axes:]
-        sizes = [*side["input"], w.shape[0], *w.shape[2:]]
-        shapes.append("_".join([*map("{}{}".format, letters, sizes), *options]))
+    letters = "nc" + "dhw"[-axes:] + "k" + "trs"[-axes:]
+    shape = "_".join([*map("{}{}".format, letters, [*x.shape, len(w), *w.shape[2:]]), *options])
     if name != "convolution":
         wanted = [op for op, on in zip(("conv_dgrad", "conv_wgrad"), named["output_mask"]) if on]
-        return _Problem(wanted[index], shapes) if index < len(wanted) else None
+        return _Problem(wanted[index], shape) if index < len(wanted) else None
     inputs = {"x": x, "w": w} if named["bias"] is None else None
-    return _Problem("conv_fwd", shapes, inputs, "x", 1, (f"--shape={'_'.join(options)}",))
+    return _Problem("conv_fwd", shape, inputs, "x", 1, (f"--shape={'_'.join(options)}",))
 
 
-def _rows(name: str, named: dict[str, Any], sides: list[Shapes], index: int) -> _Problem | None:
-    key = "input" if "input" in named else "self"
-    x = named[key]
-    last = len(named.get("normalized_shape", [0])) == 1 and named.get("dim", -1) in (
-        -1,
-        x.dim() - 1,
-    )
-    if not last or not x.dim():
+def _rows(name: str, named: dict[str, Any], index: int) -> _Problem | None:
+    x = named["input" if "input" in named else "self"]
+    last = x.dim() - 1
+    if last < 0 or named.get("dim", -1) not in (-1, last):
         return None
-    shapes = [f"{math.prod(side[key][:-1])}x{side[key][-1]}" for side in sides]
-    inputs = {"x": x.reshape(-1, x.shape[-1])}
+    if len(named.get("normalized_shape", [0])) > 1:
+        return None
+    shape, inputs = f"{math.prod(x.shape[:-1])}x{x.shape[-1]}", {"x": x}
     if "softmax" in name:
-        return _Problem(name[1:], shapes, inputs, "x", x.dim() - 1)
+        return _Problem(name[1:], shape, inputs, "x", last)
     if name != "native_layer_norm":
-        return _Problem("layer_norm_grad", shapes)
+        return _Problem("layer_norm_grad", shape)
     inputs["w"] = x.new_ones(x.shape[-1]) if named["weight"] is None else named["weight"]
     inputs["bias"] = x.new_zeros(x.shape[-1]) if named["bias"] is None else named["bias"]
     flags = (f"--epsilon={named['eps']}",)
-    return _Problem("layer_norm", shapes, None if index else inputs, "x", x.dim() - 1, flags)
+    return _Problem("layer_norm", shape, None if index else inputs, "x", last, flags)
 
 
-def _attention(name: str, named: dict[str, Any], sides: list[Shapes]) -> _Problem:
+def _attention(name: str, named: dict[str, Any]) -> _Problem:
     q, k = named["query"], named["key"]
+    (batch, heads, queries, width), (_, groups, keys, _) = q.shape, k.shape
     causal = "_causal" * bool(named.get("is_causal"))
-    scale = f"_scale{named['scale']}" if named.get("scale") else ""
-    shapes = []
-    for side in sides:
-        (batch, heads, queries, width), (_, groups, keys, _) = side["query"], side["key"]
-        shapes.append(f"b{batch}_h{heads}_hkv{groups}_sq{queries}_sk{keys}_d{width}{causal}")
+    shape = f"b{batch}_h{heads}_hkv{groups}_sq{queries}_sk{keys}_d{width}{causal}"
     if "backward" in name:
-        return _Problem("attention_grad", shapes)
+        return _Problem("attention_grad", shape)
     # PyTorch aligns a causal mask at the top left, and drift_bench at the bottom right.
     alike = named.get("attn_mask", named.get("attn_bias")) is None
-    alike &= not causal or q.shape[2] == k.shape[2]
+    alike &= not causal or queries == keys
+    options = causal + (f"_scale{named['scale']}" if named.get("scale") else "")
+    flags = (f"--shape={options[1:]}",) if options else ()
     inputs = {"q": q, "k": k, "v": named["value"]} if alike else None
-    flags = (f"--shape={(causal + scale)[1:]}",) if causal or scale else ()
-    return _Problem("attention", shapes, inputs, "q k v", 1, flags)
+    return _Problem("attention", shape, inputs, "q k v", 1, flags)
 
 
-def _problem(a: Record, b: Record, index: int) -> _Problem | None:
-    name, named = b["op"].removeprefix("aten."), arguments_of(b)
-    ours = {t["arg"]: t["shape"] for t in b["inputs"]}
-    sides = [{**ours, **{t.get("arg", ""): t["shape"] for t in a.get("inputs", ())}}, ours]
+def _problem(op: str, named: dict[str, Any], index: int) -> _Problem | None:
+    name = op.removeprefix("aten.")
     if name in ("mm", "addmm", "bmm", "baddbmm"):
-        return _product(name, named, sides)
+        return _product(named)
     if name in ("convolution", "convolution_backward"):
-        return _convolution(name, named, sides, index)
+        return _convolution(name, named, index)
     if name in ("_softmax", "_log_softmax", "native_layer_norm", "native_layer_norm_backward"):
-        return _rows(name, named, sides, index)
+        return _rows(name, named, index)
     if name.startswith("_scaled_dot_product") and named["query"].dim() == 4:
-        return _attention(name, named, sides)
-    if name.rstrip("_") == "index_add" and named["dim"] == 0 and named["source"].dim():
-        sizes = ((s["source"][0], math.prod(s["source"][1:]), s["self"][0]) for s in sides)
-        return _Problem("scatter_add", ["n{}_d{}_into{}".format(*size) for size in sizes])
-    if name == "sum" and named.get("dim") in (None, [-1], [named["self"].dim() - 1]):
-        whole = named.get("dim") is None
-        rows = (s["self"] if not whole else [math.prod(s["self"])] for s in sides)
-        return _Problem("sum", [f"{math.prod(shape[:-1])}x{shape[-1]}" for shape in rows])
+        return _attention(name, named)
+    if name in ("index_add", "index_add_") and named["dim"] == 0 and named["self"].dim():
+        n, *rest = named["source"].shape
+        return _Problem("scatter_add", f"n{n}_d{math.prod(rest)}_into{len(named['self'])}")
+    if name == "sum" and named.get("dim") is None:
+        return _Problem("sum", f"1x{named['self'].numel()}")
+    if name == "sum" and named["dim"] in ([-1], [named["self"].dim() - 1]):
+        *rows, width = named["self"].shape or [1]
+        return _Problem("sum", f"{math.prod(rows)}x{width}")
     return None
+
+
+def statement(op: str, named: dict[str, Any], index: int, dtype: str) -> str:
+    """The --op and --shape that give one output, or nothing."""
+    problem = _problem(op, named, index) if dtype in _TYPES else None
+    return f"{problem.op} {problem.shape}" if problem else ""
 
 
 def _save(folder: str, stem: str, tensors: dict[str, Any]) -> str:
@@ -152,8 +143,9 @@ def _shared_tensors(problem: _Problem, output: Output, job: Job) -> dict[str, An
     rows = mask.any(1)
     if problem.inputs is None or not mask[rows].all():
         return None
-    by_row = problem.by_row.split()
-    tensors = {k: t.cpu()[rows] if k in by_row else t.cpu() for k, t in problem.inputs.items()}
+    tensors = {name: t.cpu() for name, t in problem.inputs.items()}
+    for name in tensors.keys() & problem.by_row.split():
+        tensors[name] = tensors[name].reshape(len(rows), *tensors[name].shape[problem.rows :])[rows]
     for label, values in zip(job.labels, output.values):
         tensors[label] = values.reshape(len(rows), *values.shape[problem.rows :])[rows]
     first, second = (tensors[label] for label in job.labels)
@@ -164,14 +156,11 @@ def _shared_tensors(problem: _Problem, output: Output, job: Job) -> dict[str, An
     return tensors
 
 
-def case_of(a: Record, b: Record, output: Output, job: Job, keep: bool) -> dict[str, Any] | None:
-    dtype = output.described[1]["dtype"]
-    if dtype not in _TYPES or not (problem := _problem(a, b, output.position)):
+def saved(record: Record, output: Output, job: Job) -> dict[str, Any] | None:
+    """The file of the tensors, and the flags that make drift_bench read its inputs."""
+    problem = _problem(record["op"], arguments_of(record), output.position)
+    if not problem or not problem.inputs or not (tensors := _shared_tensors(problem, output, job)):
         return None
-    shapes = dict(sorted(zip(job.labels, problem.shapes)))
-    case: dict[str, Any] = {"op": problem.op, "dtype": dtype, "shapes": shapes}
-    if keep and problem.inputs and (tensors := _shared_tensors(problem, output, job)):
-        path = _save(job.save or job.folder, problem.op, tensors)
-        files = (f"--tensor={name}={path}:{name}" for name in problem.inputs)
-        case.update(file=path, flags=[f"--op={problem.op}", *problem.with_files, *files])
-    return case
+    path = _save(job.save or job.folder, problem.op, tensors)
+    files = (f"--tensor={name}={path}:{name}" for name in problem.inputs)
+    return {"file": path, "flags": [f"--op={problem.op}", *problem.with_files, *files]}

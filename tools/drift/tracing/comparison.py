@@ -54,7 +54,10 @@ def _reduces_more(a: Record, b: Record) -> bool:
 
 
 class Comparison:
-    """`labels` names the leader and the follower. Without `causes`, only outputs are compared."""
+    """`labels` names the leader and the follower. Without `causes`, only outputs are compared.
+
+    `even` says that the sides are known to call their models on the same shapes.
+    """
 
     def __init__(
         self,
@@ -64,9 +67,10 @@ class Comparison:
         revisit: bool = False,
         piped: bool = False,
         causes: bool = True,
+        even: bool = False,
     ) -> None:
         self.findings = Findings(labels)
-        self.values, self.causes = values, causes
+        self.values, self.causes, self.even = values, causes, even
         self.leader = Leader(records, revisit, piped, self._leader_alone)
         self.fates: OrderedDict[int, _Fate] = OrderedDict()
         self.leader_only: Record | None = None  # The latest such operation.
@@ -199,8 +203,8 @@ class Comparison:
             self.suspect = self.suspect or finding
             return "differs"
         self.findings.cause(finding)
-        # Before the first call, nothing says whether the sides' data are meant to be the same.
-        preparing = not self.findings.call and kind not in ("operation", "random")
+        # Adopting the leader's padding or mask would spoil a batch that is meant to be another.
+        preparing = not (self.even or self.findings.call) and kind not in ("operation", "random")
         return "same" if not (inherits or preparing) and self._adopt(pairs) else "differs"
 
     def _name_own(
@@ -268,7 +272,7 @@ class Comparison:
         if "name" in tensor:
             name = tensor["name"]
             finding.update(
-                kind="weight", input=b.get("module", "") + name if name[0] == "." else name
+                kind="weight", input=b.get("module", "") + name if name.startswith(".") else name
             )
         elif maker and (maker.get("module") or maker["op"] == COMPILED or not b.get("module")):
             finding.update(self.findings.locate(maker), kind="sequence")

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from drift.tracing import places
+from drift.tracing import cases, places
 from drift.tracing.tensors import is_dense, leaves
 from drift.tracing.trace_file import Record, Tensor
 
@@ -195,8 +195,12 @@ class Mode(TorchDispatchMode):  # type: ignore[misc]
                     inherited = t.dim() == 2 and any("order" in tensor for tensor in ins)
                     memory.order = "time" if by_time or inherited else ""
                 if not is_dense(t) or t.numel():
-                    described.append(describer.describe(t, "", fully=len(described) < 3))
-                    described[-1].pop("from", None)
+                    tensor = describer.describe(t, "", fully=len(described) < 3)
+                    tensor.pop("from", None)
+                    if len(described) < 2 and is_dense(t):
+                        stated = (traits.name, arguments, len(described), tensor["dtype"])
+                        tensor["problem"] = cases.statement(*stated)
+                    described.append(tensor)
             if described:
                 live = {"_func": func, "_arguments": arguments, "_inputs": ins}
                 self.tracer.emit({**record, "inputs": _few(ins), "outputs": described, **live})

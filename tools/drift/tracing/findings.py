@@ -55,8 +55,13 @@ class Findings:
         self, a: Record, b: Record, pairs: Sequence[tuple[Tensor, Tensor, Difference]]
     ) -> Finding:
         x, y, found = max(pairs, key=lambda pair: pair[2].relative or 0)
+        (op, _, shape_x), (other, _, shape_y) = (
+            t.get("problem", "").partition(" ") for t in (x, y)
+        )
+        problem = {"op": op, "dtype": y["dtype"], "shapes": self.by_side(shape_x, shape_y)}
         return {
             "kind": "operation",
+            "problem": problem if op and op == other and b["kind"] == "op" else None,
             **self.locate(b),
             "model": self.model,
             "call": self.call,

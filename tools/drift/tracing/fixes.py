@@ -110,7 +110,7 @@ class _Trials:
         if counts["outputs_differing"]:
             return "the outputs still differ", done
         if not self.answer.outputs["differing"]:  # They were equal before, so they prove nothing.
-            traced = self.passes.both("operations", doing, change, input_values=True)
+            traced = self.passes.both("operations", doing, change)
             if traced.found.first or not traced.found.counts["compared"] or failures(traced.runs):
                 return "operations still differ", done
         elif not counts["outputs_compared"]:

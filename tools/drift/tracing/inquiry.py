@@ -48,6 +48,8 @@ def _plain(passes: Passes, options: Options) -> Pass:
     if calls["A"] != calls["B"]:
         passes.revisit = True
         plain = run()
+    passes.even = len({tuple(one.each("shapes")) for one in plain.runs.values()}) == 1
+    passes.alike = passes.even and calls["A"] > 0
     return plain
 
 
@@ -77,8 +79,6 @@ def of_two_programs(sides: Sides, folder: Path, options: Options, twice: bool = 
         "operations",
         "comparing operations",
         piped=sides.are_processes and lone and not (passes.revisit or options.serial),
-        input_values=len({tuple(run.each("shapes")) for run in runs}) > 1
-        or not plain.runs["A"].total("calls"),
     )
     for label, run in traced.runs.items():
         _require_work(label, sides.titles[label], run, traced=True)
@@ -117,6 +117,7 @@ def with_traces(
     if len(traces) == 2:
         found = compare_files(traces, contents)
         answer = Answer.of(titles, found, found, doubts, from_values=False)
+        verdicts.complete(answer, {}, folder, options)
         answer.conclude()
         return answer
     (saved,), (live,) = traces, sides.titles
@@ -130,6 +131,7 @@ def with_traces(
     from_values = contents[saved].has_values and contents[saved].calls <= contents[live].calls
     runs = {live: traced}
     if from_values:
+        passes.even = not found.shared
         passes.revisit = contents[saved].calls != contents[live].calls
         follow, leaders = os.path.abspath(traces[saved]), list(contents[saved].processes)
         plain = passes.alone(live, "outputs", f"running {live}", follow=follow)

@@ -36,6 +36,7 @@ class Job:
     follow: str = ""  # The other side's trace.
     labels: list[str] = field(default_factory=list)  # Of the leader and the follower.
     revisit: bool = False
+    even: bool = False
     piped: bool = False
     announce: str = ""  # A file to create before the first work,
     wait_for: list[str] = field(default_factory=list)  # which starts once any of these exists.

@@ -1,8 +1,10 @@
 """Rounding or wrong: both sides' outputs against the same work done in fp64.
 
 With u the roundoff of the narrowest type and U that of the sums (f32, or f64), an output of K
-terms may be off by 8 (u + sqrt(K) U) S. S is the element's magnitude plus how far it moves when
+terms may be off by (2 u + 8 sqrt(K) U) S. S is the element's magnitude plus how far it moves when
 each input moves by a random share of itself, plus the root mean square of both along its row.
+It is wrong beyond 8 times that and beyond sqrt(K) u S, which sums in the narrow type can lose.
+A region of many operations counts as 8 u and 4,096 terms.
 """
 
 from __future__ import annotations
@@ -21,8 +23,9 @@ from drift.tracing.timing import is_plain
 from drift.tracing.trace_file import Record, Tensor
 
 JUDGE_THREAD = "drift-fp64"
+_LARGE = 1 << 22
 _NUDGE = 2.0**-30
-_CLEARLY = 8  # Times the limit, from which an error is wrong and not unclear.
+_CLEARLY = 8.0  # Times the limit, from which an error is wrong and not unclear.
 _TF32 = 2.0**-11
 _DISAGREE = "the sides compute different functions"
 _MULTIPLYING = ("mm", "conv", "attention", "compile", "module")
@@ -97,8 +100,15 @@ def _operation(record: Record) -> Callable[[Any], list[Any]]:
     schema = func._schema.arguments
     written = [x.name for x in schema if x.alias_info and x.alias_info.is_write]
 
+    large = {  # Widened once, and not nudged: the other operands show the sensitivity.
+        name: _widened(x)
+        for name, x in arguments.items()
+        if isinstance(x, torch.Tensor) and x.numel() > _LARGE and name not in written
+    }
+
     def run(noise: Any) -> list[Any]:
-        named = tree_map(lambda x: _widened(x, noise), arguments)
+        small = {name: x for name, x in arguments.items() if name not in large}
+        named = {**tree_map(lambda x: _widened(x, noise), small), **large}
         if "_scaled_dot_product" in record["op"] and "backward" not in record["op"]:
             return [_attention(named)]
         outputs = [t for _, t in leaves(func(**named))]
@@ -177,6 +187,7 @@ def verdict(record: Record, outputs: Sequence[Output], on_gpu: tuple[bool, bool]
     except Exception as error:
         return Verdict(reason=f"it does not run in fp64 ({type(error).__name__})")
     excess, errors = [0.0, 0.0], [0.0, 0.0]
+    clearly = _CLEARLY
     narrow = max([0.0, *(_roundoff(t["dtype"]) for t in record.get("inputs", ()))])
     for output, (reference, moved) in zip(outputs, pairs):
         scale = (reference.abs() + (moved - reference).abs() / _NUDGE).nan_to_num(0, 0, 0)
@@ -185,8 +196,10 @@ def verdict(record: Record, outputs: Sequence[Output], on_gpu: tuple[bool, bool]
         for side, (values, tensor) in enumerate(zip(output.values, output.described)):
             dtype = dtype_of(tensor["dtype"])
             own = max(_roundoff(tensor["dtype"]), narrow * (side or not is_region))
-            sums = math.sqrt(_terms(record, output.mask)) * min(own, _roundoff("f32"))
-            limit = 8 * (own + sums) * scale + torch.finfo(dtype).smallest_normal
+            root = math.sqrt(_terms(record, output.mask))
+            share = (8 if is_region else 2) * own + 8 * root * min(own, _roundoff("f32"))
+            limit = share * scale + torch.finfo(dtype).smallest_normal
+            clearly = max(clearly, root * own / share)
             values = values[output.mask].double()
             right = (values == reference.to(dtype)) | (values.isnan() & reference.isnan())
             gaps = (values - reference).abs()
@@ -206,7 +219,7 @@ def verdict(record: Record, outputs: Sequence[Output], on_gpu: tuple[bool, bool]
             sides.append("unclear")
             reason = "its error is that of TF32"
         else:
-            sides.append("wrong" if excess[side] > _CLEARLY else "unclear")
+            sides.append("wrong" if excess[side] > clearly else "unclear")
     finite = [error if math.isfinite(error) else None for error in errors]
     if is_region and sides[1] == "wrong" and not is_plain(record["_rerun"][1:]):
         return Verdict(reason="it depends on a cache, so it cannot run again in fp64")

@@ -16,7 +16,7 @@ from drift.tracing.tensors import Describer, from_bytes
 from drift.tracing.trace_file import Record, Tensor
 
 _BITS = {1: torch.uint8, 2: torch.int16, 4: torch.int32, 8: torch.int64}
-_MOST_CASES = 8  # Of each verdict, whose tensors are kept for drift_bench.
+_MOST_CASES = 5  # Of each verdict, whose tensors are kept for drift_bench.
 _MOST_JUDGED = 4096
 
 
@@ -89,11 +89,10 @@ class Live:
         if verdict["verdict"] == "rounding" and len(self.rounding) < _MOST_JUDGED:
             self.rounding[group] = (relative, largest, dict(verdict))
         kept = self.cases.setdefault(verdict["verdict"], set())
-        if "_func" in b and group not in kept:
-            keep = len(kept) < _MOST_CASES
-            if case := cases.case_of(a, b, outputs[0], self.job, keep):
-                verdict["case"] = case
-                kept.update([group] if keep else [])
+        room = group not in kept and len(kept) < _MOST_CASES
+        if room and all(tensor.get("problem") for tensor in outputs[0].described):
+            verdict["case"] = cases.saved(b, outputs[0], self.job)
+            kept.update([group] if verdict["case"] else [])
         return verdict
 
     def adopt(self, pairs: list[Pair]) -> bool:

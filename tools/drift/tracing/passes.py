@@ -12,6 +12,7 @@ from typing import Any
 
 from drift.errors import trying
 from drift.tracing import trace_file
+from drift.tracing.alignment import is_collective
 from drift.tracing.comparison import Comparison
 from drift.tracing.findings import Finding, rank
 from drift.tracing.job import Job
@@ -30,10 +31,18 @@ class Found:
         self.parted: dict[str, Finding] = {}
         firsts = []
         for process, part in parts.items():
-            self.causes += [{**cause, "process": process} for cause in part["causes"]]
-            firsts += [{**part["first"], "process": process}] if part["first"] else []
+            # A collective also reads the other ranks' inputs, which may have differed.
+            tainted = any(p["counts"].get("inherited") for p in parts.values() if p is not part)
+            for cause in part["causes"]:
+                if tainted and is_collective(cause):
+                    self.counts["inherited"] += cause["count"]
+                else:
+                    self.causes.append({**cause, "process": process})
+            if part["first"] and not (tainted and is_collective(part["first"])):
+                firsts.append({**part["first"], "process": process})
             self.parted = {**part["parted"], **self.parted}
-        self.first = min(firsts, key=lambda first: first["index"], default=None)
+        self.first = min(firsts, key=lambda first: first["index"]) if firsts else None
+        self.first = self.first or next(iter(self.causes), None)
         worst: list[Finding] = [p["worst_output"] for p in parts.values() if p["worst_output"]]
         self.worst_output = max(worst, key=rank) if worst else None
         self.shared = max((part["shared"] for part in parts.values()), key=len, default="")
@@ -81,15 +90,20 @@ class Passes:
     def __init__(self, sides: Sides, folder: Path, save: str = "") -> None:
         self.sides, self.folder, self.save = sides, folder, save
         self.labels = ["A", "B"]  # The leader comes first.
-        self.revisit = False
+        self.revisit = self.even = False  # As Comparison takes them.
+        self.alike = False  # All shapes agree, so digests tell whether inputs are equal.
         self.regions: list[str] = []
         self.numbers = itertools.count()
 
     def job(self, level: str, **more: Any) -> Job:
         folder = self.folder / str(next(self.numbers))
         folder.mkdir()
-        common = {"labels": self.labels, "revisit": self.revisit, "regions": self.regions}
-        return Job(str(folder), level, **{**common, "save": self.save, **more})
+        common: dict[str, Any] = {
+            "labels": self.labels,
+            "revisit": self.revisit,
+            "regions": self.regions,
+        }
+        return Job(str(folder), level, even=self.even, save=self.save, **common, **more)
 
     def alone(self, label: str, level: str, doing: str, **more: Any) -> Run:
         return self.sides.run({label: self.job(level, **more)}, Change(), doing)[label]
@@ -100,13 +114,12 @@ class Passes:
         doing: str,
         change: Change | None = None,
         piped: bool = False,
-        input_values: bool = False,
         rehearse: bool = False,
     ) -> Pass:
         """Through a pipe they run in step. Otherwise the follower waits for the leader's end."""
         lead, follow = (self.job(level, piped=piped, rehearse=rehearse) for _ in self.labels)
         lead.write = follow.follow = trace = os.path.join(lead.folder, "trace")
-        lead.input_values = input_values
+        lead.input_values = level == "operations" and not self.alike
         if piped:
             os.mkfifo(trace)
             lead.value_bytes = 1 << 62

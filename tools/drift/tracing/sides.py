@@ -19,7 +19,7 @@ from drift.portable_torch import settings as portable
 from drift.tracing.job import PROGRESS, RESULT, VARIABLE, Job
 
 DONE = "done"  # A file in a job's folder.
-_QUIET_SECONDS = 5
+_QUIET_SECONDS = 10
 _LOGGED_SECONDS = 30
 
 
@@ -71,7 +71,7 @@ class Progress:
         self.doing, self.folders = doing, [job.folder for job in jobs]
         self.in_place = in_place and sys.stderr is not None and sys.stderr.isatty()
         self.start = time.monotonic()
-        self.due = self.start + (0 if self.in_place else _QUIET_SECONDS * 2)
+        self.due = self.start + (0 if self.in_place else _QUIET_SECONDS)
 
     def show(self) -> None:
         if (now := time.monotonic()) < self.due:

@@ -106,8 +106,8 @@ def digests(t: Any, rows: int = 1) -> list[str]:
     words, multipliers = data.view(torch.int64), _multipliers(t.device)
     sums = []
     for block in words.split(_BLOCK, 1) if length > 8 * _BLOCK else [words]:
-        # Folding the high half down keeps two flipped signs from cancelling.
-        sums.append((block >> 32).add_(block).mul_(multipliers[: block.shape[1]]).sum(1))
+        # Folding the high bits down keeps flipped signs from cancelling. By 32 it would not.
+        sums.append((block >> 29).add_(block).mul_(multipliers[: block.shape[1]]).sum(1))
     totals = [length] * rows
     for row_sums in torch.stack(sums).tolist() if len(sums) > 1 else [sums[0].tolist()]:
         totals = [(total + part) * _ODD & _WORD for total, part in zip(totals, row_sums)]

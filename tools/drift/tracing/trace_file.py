@@ -24,7 +24,7 @@ _START = b'{"drift_trace":'
 _LONGEST_LINE = 1 << 24
 _WORDS = "kind process op module after phase source site args device dtype digest name arg order"
 _TYPES: dict[str, Any] = {
-    **dict.fromkeys([*_WORDS.split(), "sample", "positions", "torch"], str),
+    **dict.fromkeys([*_WORDS.split(), "sample", "positions", "problem", "torch"], str),
     **dict.fromkeys(["n", "from", "bytes", "batch", "tokens", "past", "threads"], int),
     **dict.fromkeys(["shape", "lead", "trail"], [int]),
     **dict.fromkeys(["rows", "command"], [str]),
@@ -73,11 +73,8 @@ def _check(record: Any) -> None:
 
     def fields(item: dict[str, Any], needed: Sequence[str]) -> None:
         for key in (*needed, *item):
-            if (
-                key not in item
-                or key[:1] == "_"
-                or not _fits(item[key], _TYPES.get(key, type(item[key])))
-            ):
+            mistyped = key in _TYPES and not _fits(item.get(key), _TYPES[key])
+            if key not in item or key[:1] == "_" or mistyped:
                 raise ValueError(f"bad or missing {key!r}")
 
     fields(record, _NEEDED.get(record["kind"], ()))

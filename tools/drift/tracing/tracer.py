@@ -154,6 +154,7 @@ class Tracer:
                 job.revisit,
                 job.piped,
                 causes=job.level == "operations",
+                even=job.even,
             )
 
     def _write(self, record: Record) -> None:

@@ -79,10 +79,10 @@ def _problem(case: dict[str, Any], labels: str) -> list[str]:
 
 
 def _reproduction(cause: Finding, setups: dict[str, dict[str, Any]], saved: bool) -> str:
-    case = cause["case"]
-    if saved and "file" in case:
+    if saved and cause.get("case"):
         label = (cause.get("wrong") or ["B"])[0]
-        return shlex.join(["drift_bench", "--backend=torch", *_observed(case, label)])
+        return shlex.join(["drift_bench", "--backend=torch", *_observed(cause["case"], label)])
+    case = cause["problem"]
     sizes = [shape.replace("_", "x").split("x") for shape in case["shapes"].values()]
     threads = sorted({setup["threads"] for setup in setups.values() if setup})
     flags = _problem(case, "AB")
@@ -110,7 +110,7 @@ def _explain(
     )
     cause["orders"] = {}
     for (_, *place), labels in grouped(places).items():
-        setup, case = setups[labels[0]], cause["case"]
+        setup, case = setups[labels[0]], cause["problem"]
         flags = [*_problem(case, "".join(labels)), *place, f"--python={setup['python']}"]
         flags += ["--explain", f"--explain_seconds={_EXPLAIN_SECONDS}"]
         rows = _rows(program, [*flags, "--benchmark_filter=torch/default"], folder, setup["env"])
@@ -124,17 +124,16 @@ def _explain(
 def complete(answer: Answer, runs: Mapping[str, Run], folder: Path, options: Options) -> None:
     program = options.program
     setups = {label: _setup(runs.get(label)) for label in "AB"}
-    cased = [cause for cause in answer.causes if "case" in cause]
-    for cause in cased:
-        if program and "file" in cause["case"]:
+    stated = [cause for cause in answer.causes if cause["problem"] and cause["kind"] == "operation"]
+    for cause in stated:
+        if program and cause.get("case"):
             _observe(cause, program, folder)
         cause["reproduce"] = _reproduction(cause, setups, bool(options.save))
-    products = (c for c in cased if c["case"]["op"] == "gemm" and c["verdict"] == "rounding")
+    products = (c for c in stated if c["problem"]["op"] == "gemm" and c["verdict"] != "wrong")
     if program and options.explain and (product := next(products, None)):
         _explain(product, setups, program, folder)
-    for cause in cased:
-        case = cause.pop("case")
-        cause["problem"] = {key: case[key] for key in ("op", "dtype", "shapes")}
+    for cause in answer.causes:
+        cause.pop("case", None)
     if answer.first:
         answer.first.pop("case", None)
         key = ("index", "process")
