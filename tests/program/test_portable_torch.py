@@ -17,14 +17,13 @@ sys.path[:0] = [str(ROOT / "tools"), str(ROOT / "tests/portable")]
 sys.argv[0] = str(BUILD / "drift")  # The library is looked for beside it.
 
 import accuracy  # noqa: E402
+import drift  # noqa: E402
 import models  # noqa: E402
 import operations  # noqa: E402
 import torch  # noqa: E402
+from drift.portable_torch import calls, library, table  # noqa: E402
 from models import digest  # noqa: E402
 from torch.nn import functional as F  # noqa: E402
-
-import drift  # noqa: E402
-from drift.portable_torch import calls, library, table  # noqa: E402
 
 PUBLISHED = json.loads((ROOT / "tests/portable/digests.json").read_text())
 X = torch.arange(1, 1201).view(4, 300).float() * 2.0**-7 - 4.7

@@ -19,9 +19,8 @@ def test_gpu_tensors_get_the_cpu_s_bits():
 def main():
     sys.path.insert(0, str(ROOT / "tools"))
     sys.argv[0] = str(BUILD / "drift")  # The library is looked for beside it.
-    import torch
-
     import drift
+    import torch
     from drift.portable_torch import calls, dispatch, library
 
     cuda, held = ctypes.CDLL(None), []
@@ -42,7 +41,7 @@ def main():
 
     def copy(to, source, size):
         addresses = (ctypes.c_void_p(t.data_ptr()) for t in (to, source))
-        assert cuda.cudaMemcpy(*addresses, ctypes.c_size_t(size), 4) == 0
+        assert cuda.cudaMemcpy(*addresses, ctypes.c_size_t(size), 2 if to.is_cpu else 1) == 0
 
     built = max(BUILD.glob("libdrift_portable_c_cuda*.so"), key=lambda file: file.stat().st_mtime)
     torch.version.cuda = built.stem.rpartition("cuda")[2] + ".0"

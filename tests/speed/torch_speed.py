@@ -15,9 +15,8 @@ import torch
 ROOT = Path(__file__).resolve().parents[2]
 sys.path[:0] = [str(ROOT / "tools"), str(ROOT / "tests/portable")]
 
-from models import load  # noqa: E402
-
 import drift  # noqa: E402
+from models import load  # noqa: E402
 
 TARGET = 0.9
 
