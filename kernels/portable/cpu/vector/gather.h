@@ -43,7 +43,6 @@ void GatherTile(const Gathering& job, const Offsets* lines, int64_t column) {
         for (int j = 0; j < kVectors; ++j)
           chains[i][j] = MulAdd(factor(j), columns[j], chains[i][j]);
       }
-      if (!kLaneWise && kVectors > 1) Prefetch(a[kRows - 1] + at, kLineBytes);
     }
     EndTile(chains, job.resumes || chain > 0, job.finishes,
             [&](int row) { return sums + lines[row].other; });

@@ -31,6 +31,14 @@ using hn::Sub;
 
 HWY_INLINE Vector Divide(Vector a, Vector b) { return hn::Div(a, b); }
 HWY_INLINE Vector SquareRoot(Vector a) { return hn::Sqrt(a); }
+// MulAdd, here and into the register of `sum`. GCC would otherwise interleave unrolled terms, and
+// run out of registers.
+HWY_INLINE Vector Accumulate(Vector a, Vector b, Vector sum) {
+  auto raw = sum.raw;
+  asm volatile("vfmadd231ps {%2, %1, %0|%0, %1, %2}" : "+v"(raw) : "v"(a.raw), "v"(b.raw));
+  return {raw};
+}
+
 HWY_INLINE Vector Broadcast(float value) { return hn::Set(kFloats, value); }
 
 template <Type kType>

@@ -64,6 +64,10 @@ inline __m128d SumRoundedToOdd(__m128d a, __m128d b) {
   return result;
 }
 
+[[gnu::always_inline]] inline Vector Accumulate(Vector a, Vector b, Vector sum) {
+  return MulAdd(a, b, sum);
+}
+
 template <Type kType = Type::kF32>
 inline Vector Load(const void* from) {
   if constexpr (kType == Type::kF32) return _mm_loadu_ps(static_cast<const float*>(from));

@@ -54,7 +54,7 @@ template <Type kType, int kRows, int kVectors>
 #pragma GCC unroll 4
       for (int64_t byte = 0; byte < kStep * kSize; byte += kLineBytes)
         Prefetch(source, ahead + byte);
-      AddTerm<kType>(factors, a.pitch, source, b.pitch, tile);
+      AddTerms<kType>(factors, a.pitch, source, b.pitch, tile);
     }
 #pragma GCC unroll 24
     for (int i = 0; i < kRows * kVectors; ++i) Store(tile[i / kVectors][i % kVectors], place(i));

@@ -39,24 +39,36 @@ template <int kRows, int kVectors>
   for (int i = 0; i < kRows * kVectors; ++i) tile[i / kVectors][i % kVectors] = Zero();
 }
 
-// Takes every chain of the tile one term further, and moves `a` and `b` on to the next.
-template <Type kType, int kRows, int kVectors>
-[[gnu::always_inline]] inline void AddTerm(const float*& a, int64_t a_pitch,
-                                           const Element<kType>*& b, int64_t b_pitch,
-                                           Vector (&chains)[kRows][kVectors]) {
-  Vector columns[kVectors];
-#pragma GCC unroll 4
-  for (int64_t j = 0; j < kVectors; ++j) columns[j] = Load<kType>(b + j * kLanes);
+inline constexpr int kUnrolled = 64 / kLanes;
+
+// Takes every chain of the tile some terms further, and moves `a` and `b` on to the next.
+template <Type kType, int kTerms = 1, int kRows, int kVectors>
+[[gnu::always_inline]] inline void AddTerms(const float*& a, int64_t a_pitch,
+                                            const Element<kType>*& b, int64_t b_pitch,
+                                            Vector (&chains)[kRows][kVectors]) {
+  const float* rows[kRows];
 #pragma GCC unroll 8
   for (int i = 0; i < kRows; ++i) {
-    const Vector factor = Broadcast(a[i * a_pitch]);
-#pragma GCC unroll 4
-    for (int j = 0; j < kVectors; ++j) chains[i][j] = MulAdd(factor, columns[j], chains[i][j]);
+    rows[i] = a + i * a_pitch;
+    if (kTerms > 1) Obscure(rows[i]);
   }
-  ++a;
-  b += b_pitch;
+#pragma GCC unroll 16
+  for (int term = 0; term < kTerms; ++term) {
+    Vector columns[kVectors];
+#pragma GCC unroll 4
+    for (int64_t j = 0; j < kVectors; ++j) columns[j] = Load<kType>(b + j * kLanes);
+#pragma GCC unroll 8
+    for (int i = 0; i < kRows; ++i) {
+      const Vector factor = Broadcast(rows[i][term]);
+#pragma GCC unroll 4
+      for (int j = 0; j < kVectors; ++j)
+        chains[i][j] = Accumulate(factor, columns[j], chains[i][j]);
+    }
+    b += b_pitch;
+    Obscure(b);
+  }
+  a += kTerms;
   Obscure(a);
-  Obscure(b);
 }
 
 // Adds each row of finished chains to the sums at row_of(row).
@@ -82,8 +94,8 @@ template <int kRows, int kVectors, typename RowOf>
 
 template <int kRows, int kVectors>
 [[gnu::noinline]] void MultiplyTile(const Block& block, const float* a, const float* b,
-                                    int64_t b_pitch, float* sums, Fetcher& fetcher) {
-  constexpr int64_t kTermsPerFetch = 4;
+                                    int64_t b_pitch, float* sums, Fetcher& fetcher,
+                                    bool fetches_a) {
   const int64_t a_pitch = block.a.pitch;
   const int64_t sums_pitch = block.sums.pitch;
   for (int64_t first = 0; first < block.terms; first += kChain) {
@@ -96,21 +108,18 @@ template <int kRows, int kVectors>
             Load(sums + i / kVectors * sums_pitch + i % kVectors * kLanes);
     }
     int64_t left = Min(block.terms - first, kChain);
-    for (; left >= kTermsPerFetch; left -= kTermsPerFetch) {
-      if constexpr (kVectors == kTileVectors) {
-        fetcher.Step();
-        fetcher.Step();
-        // In 16 terms, this touches a cache line in each of the next strip's rows.
-        const int64_t ahead = (kRows + (left >> 2 & 3)) * a_pitch * int64_t{sizeof(float)};
-        Prefetch(a, ahead);
-        Prefetch(a, ahead + 2 * a_pitch * int64_t{sizeof(float)});
+    for (; kLanes > 4 && left >= kUnrolled; left -= kUnrolled) {
+#pragma GCC unroll 2
+      for (int line = 0; line < 2; ++line) fetcher.Step();
+      if (fetches_a) {  // In 16 terms, this touches a cache line in each of the next strip's rows.
+        constexpr int kTurns = 16 / kUnrolled;
+        const float* row = a + (kRows + (left / kUnrolled & (kTurns - 1))) * a_pitch;
+#pragma GCC unroll 3
+        for (int i = 0; i < kRows; i += kTurns) Prefetch(row + i * a_pitch);
       }
-      // Unrolled, GCC interleaves the terms and runs out of registers.
-#pragma GCC unroll 1
-      for (int64_t term = 0; term < kTermsPerFetch; ++term)
-        AddTerm<Type::kF32>(a, a_pitch, b, b_pitch, chains);
+      AddTerms<Type::kF32, kUnrolled>(a, a_pitch, b, b_pitch, chains);
     }
-    for (; left > 0; --left) AddTerm<Type::kF32>(a, a_pitch, b, b_pitch, chains);
+    for (; left > 0; --left) AddTerms<Type::kF32>(a, a_pitch, b, b_pitch, chains);
 
     EndTile(chains, block.resumes || first > 0, block.finishes,
             [&](int row) { return sums + row * sums_pitch; });
@@ -150,7 +159,8 @@ inline void MultiplyBlock(const Block& block, const Panels& b, const Lookahead& 
       WithTile(strips.Height(strip), block.columns - column, [&]<int kRows, int kVectors>() {
         MultiplyTile<kRows, kVectors>(block, block.a.data + row * block.a.pitch,
                                       b.data + column / kPanelColumns * b.panel_stride, b.pitch,
-                                      block.sums.data + row * block.sums.pitch + column, fetcher);
+                                      block.sums.data + row * block.sums.pitch + column, fetcher,
+                                      column == 0);
       });
     }
   }
