@@ -5,6 +5,7 @@
 #include <sys/socket.h>
 
 #include <algorithm>
+#include <csignal>
 #include <filesystem>
 #include <sstream>
 
@@ -112,12 +113,28 @@ const Json& Interpreters::Greeting() {
 }
 
 Json Interpreters::Ask(const ProcessKind& kind, const Json& request) {
-  Opened(kind).channel().Send(request);
+  const Process& process = Opened(kind);
+  process.Signal(SIGCONT);
+  process.channel().Send(request);
   return AnswerOfFront();
 }
 
 void Interpreters::Tell(const Json& message) {
-  for (const Process& process : processes_) process.channel().Send(message);
+  for (const Process& process : processes_) {
+    if (!process.greeting) continue;
+    process.Signal(SIGCONT);
+    process.channel().Send(message);
+    process.channel().Receive();
+    process.Signal(SIGSTOP);
+  }
+}
+
+void Interpreters::Rest() {
+  for (const Process& process : processes_) process.Signal(SIGSTOP);
+}
+
+void Interpreters::Process::Signal(int number) const {
+  if (child && greeting) kill(child->pid(), number);
 }
 
 int Interpreters::LatestPid() const {

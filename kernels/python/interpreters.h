@@ -33,8 +33,11 @@ class Interpreters {
 
   // Throws Unsupported, or the failure.
   Json Ask(const ProcessKind& kind, const Json& request);
-  // To every process, without an answer.
+  // To every process that has opened. Failures show when it is next asked.
   void Tell(const Json& message);
+  // Stops each until it is next needed. Idle OpenMP threads would spin for up to 200 ms, and spoil
+  // the next row's time.
+  void Rest();
 
   // Of the one that was asked last, or 0.
   int LatestPid() const;
@@ -46,6 +49,7 @@ class Interpreters {
     std::unique_ptr<Channel> borrowed = nullptr;  // Instead of a child's.
     std::optional<Json> greeting = std::nullopt;
 
+    void Signal(int number) const;
     Channel& channel() const { return child ? child->channel() : *borrowed; }
   };
 

@@ -38,7 +38,7 @@ class PythonDevice : public Device {
 
   Buffer Allocate(size_t bytes) override {
     return shared_memory::Allocate(bytes, [weak = std::weak_ptr(interpreters_)](size_t block) {
-      if (const auto living = weak.lock()) living->Tell({{"do", "forget"}, {"block", block}});
+      if (const auto living = weak.lock()) living->Tell({{"do", "free"}, {"block", block}});
     });
   }
 
@@ -82,6 +82,8 @@ class PythonDevice : public Device {
     return sample;
   }
 
+  void Rest() { interpreters_->Rest(); }
+
   void Call(const ProcessKind& kind, const Json& subject, const Operands& operands) {
     if (batch_ != nullptr && batch_->count++ > 0) return;
     Json request = subject;
@@ -114,6 +116,9 @@ class PythonRunner : public Runner {
  public:
   PythonRunner(PythonDevice& device, ProcessKind kind, Json subject)
       : device_(device), kind_(std::move(kind)), subject_(std::move(subject)) {}
+  PythonRunner(const PythonRunner&) = delete;
+  PythonRunner& operator=(const PythonRunner&) = delete;
+  ~PythonRunner() override { device_.Rest(); }
 
   void Run(const Operands& operands) override { device_.Call(kind_, subject_, operands); }
 

@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-import glob
 import importlib
 import os
 import re
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any
 
 import jax
@@ -55,16 +53,18 @@ SETTINGS = (
 )
 
 
-def _stored_axes(problem: Problem) -> tuple[int, ...]:
-    """Of a convolution's or an attention's tensors, as a JAX program holds them."""
-    axes = tuple(range(len(problem.outputs[0].shape)))
+def _stored_axes(problem: Problem, operand: Operand) -> tuple[int, ...]:
+    """JAX has no strides, so a program holds its array with the axes in this order."""
+    axes = tuple(range(len(operand.shape)))
     if problem.op.startswith("attention"):
         return 0, 2, 1, 3
+    if problem.shape.get(f"trans_{operand.name}"):
+        return (*axes[:-2], axes[-1], axes[-2])
     return (0, *axes[2:], 1) if problem.shape.get("layout", "").endswith("c") else axes
 
 
 def _convolution(problem: Problem) -> str:
-    result, axes = problem.outputs[0], _stored_axes(problem)
+    result, axes = problem.outputs[0], _stored_axes(problem, problem.outputs[0])
     space = "DHW"[5 - len(axes) :]
     images, filters = ("".join((first + space)[i] for i in axes) for first in ("NC", "OI"))
     stride, pad, dilation = (scripted.each_axis(problem, k) for k in ("stride", "pad", "dilation"))
@@ -108,7 +108,7 @@ class Jax(scripted.Scripted):
         super().__init__(gpu)
         self.names = {"jax": jax, "jnp": jnp}
         self._config = {name: getattr(jax.config, name) for name in (_PRECISION, _X64)}
-        self._axes: tuple[int, ...] = ()
+        self._axes: dict[str, tuple[int, ...]] = {}
 
     def _device(self, on_gpu: bool) -> Any:
         return jax.devices("cuda")[self.gpu] if on_gpu else jax.devices("cpu")[0]
@@ -125,9 +125,8 @@ class Jax(scripted.Scripted):
         return ""
 
     def threads(self) -> int:
-        self._device(False)  # Starts them.
-        names = [Path(file).read_text() for file in glob.glob("/proc/self/task/*/comm")]
-        return sum("XLAEigen" in name for name in names)
+        given = os.environ.get("PJRT_NPROC") or os.environ.get("NPROC")  # As XLA decides it.
+        return int(given or len(os.sched_getaffinity(0)))
 
     def with_threads(self, count: int) -> Setting:
         return Setting("threads", env={"NPROC": str(count)})
@@ -185,17 +184,16 @@ class Jax(scripted.Scripted):
         if op.startswith("conv"):
             declared.update(scripted.transform(problem))
 
+    def prepare(self, problem: Problem, variant: Variant) -> Callable[..., Callable[[], Any]]:
+        operands = *problem.inputs, *problem.outputs
+        self._axes = {each.name: _stored_axes(problem, each) for each in operands}
+        return super().prepare(problem, variant)
+
     def hold(self, problem: Problem, setting: Setting, inputs: Json) -> Json:
-        self._axes = ()
-        # NumPy turns them, since JAX would compile a program for each shape.
-        held = super().hold(problem, setting, {name: np.asarray(x) for name, x in inputs.items()})
-        if problem.op.startswith(("conv", "attention")):
-            self._axes = _stored_axes(problem)
-            held = {name: array.transpose(self._axes) for name, array in held.items()}
         if "mask" in self.call(problem, setting):
-            held["mask"] = scripted.visible_keys(np, problem.shape)
-        device = self._device(problem.on_gpu)
-        return {name: jax.device_put(np.ascontiguousarray(x), device) for name, x in held.items()}
+            mask = scripted.visible_keys(np, problem.shape)
+            inputs["mask"] = jax.device_put(mask, self._device(problem.on_gpu))
+        return inputs
 
     def wrap(self, problem: Problem, setting: Setting, function: Any, names: list[str]) -> Any:
         leaves = scripted.differentiated(problem)
@@ -214,12 +212,15 @@ class Jax(scripted.Scripted):
     def adopt(self, operand: Operand, raw: memoryview, offset: int, on_gpu: bool) -> Any:
         if operand.dtype == "f64":  # Or it would be rounded without a word.
             jax.config.update(_X64, True)
-        return jax.device_put(view(operand, raw).copy(), self._device(on_gpu)).block_until_ready()
+        stored = view(operand, raw).transpose(self._axes.get(operand.name)).copy()
+        return jax.device_put(stored, self._device(on_gpu)).block_until_ready()
 
     def store(self, value: Any, operand: Operand, raw: memoryview, on_gpu: bool) -> None:
         if value.devices() != {self._device(on_gpu)}:
             raise ValueError(f"{operand.name} was computed on {value.devices()}")
-        value = np.asarray(value).transpose(np.argsort(self._axes or range(value.ndim)))
+        value = np.asarray(value).transpose(
+            np.argsort(self._axes.get(operand.name, range(value.ndim)))
+        )
         require_output(operand, value.shape, value.dtype, type_of(operand.dtype))
         view(operand, raw)[...] = value
 

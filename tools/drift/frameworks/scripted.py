@@ -56,7 +56,7 @@ class Scripted(Framework):
         """Whatever a setting's statements did."""
 
     def hold(self, problem: Problem, setting: Setting, inputs: Json) -> Json:
-        """The call's variables, from the inputs with their logical axes. This is not timed."""
+        """The call's variables, from the adopted inputs. This is not timed."""
         for name in "ab" if problem.op == "gemm" else "":
             if problem.shape[f"trans_{name}"]:
                 inputs[name] = inputs[name].swapaxes(-1, -2)

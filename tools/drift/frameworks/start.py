@@ -9,6 +9,7 @@ import sys
 
 if __name__ == "__main__":
     ctypes.CDLL(None).prctl(1, signal.SIGKILL)  # PR_SET_PDEATHSIG: a hung call ends with the run.
+    os.setpgid(0, 0)  # A stopped member would get the run's group a SIGHUP when its shell ends.
     # The package is loaded alone. The folder around it may hold another NumPy than the user's.
     here = os.path.dirname(os.path.realpath(__file__))
     sys.path[:] = [folder for folder in sys.path if folder != here]

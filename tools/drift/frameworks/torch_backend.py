@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import importlib.util
+import math
 import re
 from collections.abc import Callable
 from typing import Any
@@ -167,14 +168,26 @@ class PyTorch(scripted.Scripted):
         if problem.on_gpu and multiplies:
             self._describe_on_gpu(problem, setting, declared)
         elif multiplies:
-            declared["flushes_subnormals"] = "bf16" in (dtype, setting.cuts_to)
-            if narrow and (setting.name == "onednn:off" or not self._onednn_has(dtype)):
-                variant.on_request |= problem.flops > scripted.SLOW_FLOPS
+            self._describe_on_cpu(problem, setting, variant)
 
     @staticmethod
-    def _onednn_has(dtype: str) -> bool:
-        name = f"_is_mkldnn_{'fp16' if dtype == 'f16' else dtype}_supported"
-        return bool(getattr(torch.ops.mkldnn, name, bool)())
+    def _describe_on_cpu(problem: Problem, setting: Setting, variant: Variant) -> None:
+        dtype, shape, declared = problem.dtype, problem.shape, variant.arithmetic
+        declared["flushes_subnormals"] = "bf16" in (dtype, setting.cuts_to)
+        has_onednn = torch.backends.mkldnn.is_available() and setting.name != "onednn:off"
+        taps = math.prod(shape.get(key, 1) for key in "trs")
+        if SIZES[dtype] == 2:
+            query = f"_is_mkldnn_{'fp16' if dtype == 'f16' else dtype}_supported"
+            if not (has_onednn and getattr(torch.ops.mkldnn, query, bool)()):
+                variant.on_request |= problem.flops > scripted.SLOW_FLOPS
+            # Its own code, which small problems also get, adds each tap or image into the output.
+            if parts := {"conv_dgrad": taps, "conv_wgrad": shape.get("n")}.get(problem.op):
+                declared.update(partial_sums=dtype, partial_count=parts)
+        elif problem.op == "conv_fwd" and dtype == "f32" and not has_onednn:
+            if shape["n"] < 16 or "d" in shape:
+                return
+            is_3x3 = shape.get("r") == shape["s"] == 3  # NNPACK takes over.
+            declared.update(transform="winograd" if is_3x3 else "fft", winograd_tile=8 * is_3x3)
 
     @staticmethod
     def _describe_on_gpu(problem: Problem, setting: Setting, declared: Json) -> None:

@@ -97,12 +97,12 @@ class _Worker:
         call = self._call(request)
         return self.framework.time(call, request["count"], request["method"], self._problem.on_gpu)
 
-    def forget(self, request: Json) -> None:
-        """The only one without an answer."""
+    def free(self, request: Json) -> Json:
         if self.framework is not None and request["block"] in self._copies:
             del self._copies[request["block"]]
             self._bound = None
             self.framework.release()
+        return {}
 
     def _raw(self, operand: Operand, place: Json) -> memoryview:
         end = place["at"] + operand.size
@@ -152,5 +152,4 @@ def serve(channel: socket.socket, open: Opener | None = None) -> None:
             answer = getattr(worker, request["do"])(request)
         except Exception as error:
             answer = _refusal(error, worker.framework)
-        if request["do"] != "forget":
-            channel.sendall(json.dumps(answer).encode() + b"\n")
+        channel.sendall(json.dumps(answer).encode() + b"\n")
