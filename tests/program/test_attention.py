@@ -170,6 +170,18 @@ def test_a_wrong_scale_is_named_where_rounded_scores_could_be_as_far_off(bench):
     assert row["observed"]["explanation"] == "in dk, it is the answer times 1.1"
 
 
+def test_pytorchs_own_causal_mask_is_named_and_can_be_asked_for(bench):
+    inputs = tensors("f16", 5, 40)
+    y = functional.scaled_dot_product_attention(
+        *(inputs[name] for name in "qkv"), is_causal=True, enable_gqa=True
+    )
+    row = judged(
+        bench, "attention", "f16", arrays(inputs, ""), arrays({"y": y}), "--causal", status=1
+    )
+    assert row["observed"]["explanation"].endswith("add len5 to --shape")
+    assert verdict(bench, "attention", "f16", inputs, {"y": y}, "--shape=causal_len5") == "rounding"
+
+
 def test_every_plain_variant_passes_on_every_kind_of_mask(bench):
     shapes = [
         "h2_sq150_sk150_d20_window40",

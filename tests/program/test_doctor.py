@@ -152,6 +152,8 @@ def test_the_selftest_passes_on_every_back_end(bench):
     may_skip |= {
         ("cudnn", f"{family}, types") for family in ("softmax", "norm")
     }  # No bf16 on a V100.
+    # cuDNN's attention needs Ampere.
+    may_skip |= {("cudnn", f"attention, {e}") for e in ("ragged shapes", "large scores", "masks")}
     if not HAS_KERNELS:
         may_skip |= {(name, "on the GPU everything") for name in ("portable", "splitk")}
     for check, outcome in outcomes.items():

@@ -1,6 +1,7 @@
 #include "reference/ops/attention/attention_diagnosis.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <numeric>
 
@@ -99,9 +100,7 @@ Fit FitFactor(const Values& observed, const Values& right,
 
 // A wrong scale can be smaller than what rounded scores are allowed, but has a shape of its own.
 std::string WrongScaleText(Attention attention, const Inputs& inputs, const Values& right,
-                           const Tensor& tensor, size_t output) {
-  Values observed(right.size());
-  tensor.Read(0, observed);
+                           const Values& observed, size_t output) {
   if (!(RowsThatCount(Minus(observed, right), attention.width) >= kFewestRows)) return "";
   const Fp64Inputs widened(inputs);
   const double scale = attention.scale;
@@ -126,6 +125,20 @@ std::string WrongScaleText(Attention attention, const Inputs& inputs, const Valu
                      scale);
 }
 
+// With fewer queries than keys, a mask that starts at the first key leaves the last ones unseen.
+std::string TopLeftText(Attention attention, const Inputs& inputs, const Values& right,
+                        const Values& observed, size_t output) {
+  if (!attention.causal || attention.IsRagged() || attention.queries >= attention.keys) return "";
+  attention.lengths.assign(attention.batch, attention.queries);
+  const Values error = Minus(observed, right);
+  const Values rest = Minus(observed, OutputInFp64(attention, Fp64Inputs(inputs), output, false));
+  if (!(Dot(rest, rest) < kMostResidue * Dot(error, error))) return "";
+  return fmt::format(
+      "it is the answer if the queries are the first positions, as with PyTorch's is_causal, and "
+      "not the last. If that is meant, add len{} to --shape",
+      fmt::join(attention.lengths, "-"));
+}
+
 }  // namespace
 
 Diagnosis DiagnoseAttention(const Problem& problem, const Inputs& inputs, Answer& answer,
@@ -146,6 +159,9 @@ Diagnosis DiagnoseAttention(const Problem& problem, const Inputs& inputs, Answer
             check.overflowed};
   };
 
+  const auto& attention = std::get<Attention>(problem.op);
+  Values values(reference.value.size());
+  observed.Read(0, values);
   const std::vector<Explanation> ways = ExplanationsOf(problem, observed);
   for (const Explanation& way : ways) {
     const bool is_plain = &way == ways.data();
@@ -153,13 +169,14 @@ Diagnosis DiagnoseAttention(const Problem& problem, const Inputs& inputs, Answer
             OrdinaryAttentionLimit(problem, inputs, output, reference, way.arithmetic, way.output)))
       return conclude(is_plain ? kRounding : kReducedPrecision, way.text);
     if (!is_plain) continue;
-    const std::string fault =
-        WrongScaleText(std::get<Attention>(problem.op), inputs, reference.value, observed, output);
+    const std::string fault = WrongScaleText(attention, inputs, reference.value, values, output);
     if (!fault.empty()) return {kBug, fault};
   }
   const double excess = check.worst_ratio;
-  if (!passes(reference.limit_of(reference, ways.back().arithmetic, ways.back().output)))
-    return {kBug, BugText(check, observed.layout())};
+  if (!passes(reference.limit_of(reference, ways.back().arithmetic, ways.back().output))) {
+    const std::string fault = TopLeftText(attention, inputs, reference.value, values, output);
+    return {kBug, fault.empty() ? BugText(check, observed.layout()) : fault};
+  }
   return conclude(
       kUnclear, fmt::format("up to {:.3g} times what rounding ordinarily reaches on these inputs. "
                             "Only worst-case rounding could explain that, or a fault",

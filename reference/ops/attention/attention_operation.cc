@@ -31,10 +31,12 @@ std::vector<SuiteEntry> AttentionEntries(bool gradient, Suite suite) {
   }
   if (suite == Suite::kFingerprint && !gradient)
     return {{"b1_h2_hkv1_sq96_sk96_d64_causal", kF32, kNormal}};
-  if (suite == Suite::kVary && !gradient) return {{"b2_h2_hkv1_sq8_sk1024_d32_causal", kF32}};
+  if (suite == Suite::kVary && !gradient) return {{"b1_h2_hkv1_sq8_sk512_d32_causal"}};
   if (suite != Suite::kSelftest) return {};
   return {{"b1_h1_hkv1_sq1_sk1_d8", kF32, kNormal, {}, "ragged shapes"},
-          {"b1_h4_hkv2_sq3_sk131_d24", kF32, kLogits, {}, "large scores"},
+          {"b1_h4_hkv2_sq3_sk131_d24", kF16, kNormal, {}, "ragged shapes"},
+          {"b1_h1_hkv1_sq5_sk67_d16", kF32, kLogits, {}, "large scores"},
+          {"b1_h1_hkv1_sq5_sk67_d16", kBf16, kLogits, {}, "large scores"},
           {"b1_h1_hkv1_sq70_sk70_d16_causal_window33", kF16, kNormal, {}, "masks"},
           {"b2_h2_hkv1_sq19_sk37_d16_causal_scale0.3_len37-5", kBf16, kNormal, {}, "masks"}};
 }

@@ -88,11 +88,11 @@ def family(problem: Problem) -> str:
 
 def all_but_length(problem: Problem) -> tuple[object, ...]:
     """Equal for problems that differ only in their length, which a prefill's queries follow."""
-    facts = problem.facts
-    if "keys" not in facts:
-        return family(problem), facts["flops"] / problem.terms
-    sizes = (facts[key] for key in ("batch", "heads", "kv_heads", "width", "causal", "window"))
-    return family(problem), *sizes, facts["queries"] != facts["keys"] and facts["queries"]
+    shape = problem.facts["shape"]
+    if "keys" not in shape:
+        return family(problem), problem.facts["flops"] / problem.terms
+    sizes = (shape[key] for key in ("batch", "heads", "kv_heads", "width", "causal", "window"))
+    return family(problem), *sizes, shape["queries"] != shape["keys"] and shape["queries"]
 
 
 def error_against_terms(fields: Iterable[Field], look: Look) -> Iterator[Drawing]:
