@@ -16,7 +16,7 @@ from drift.portable_torch.table import COMPOSED, STOCK, Uncovered, covers
 def _stored(x: Tensor) -> tuple[Tensor, int, bool, int]:
     """A matrix or a batch as the library reads it: its pitch, transposition and batch stride."""
     *items, down, across = x.stride()
-    rows, columns = x.shape[-2:]
+    *_, rows, columns = x.shape
     if (across == 1 or columns == 1) and (down >= columns or rows == 1):
         return x, max(down, columns), False, sum(items)
     if (down == 1 or rows == 1) and (across >= rows or columns == 1):
@@ -28,12 +28,11 @@ def _product(rank: int, a: Tensor, b: Tensor, c: Any = None, beta: Any = 1, alph
     if a.dtype not in TYPES and is_integral(a, b):
         return STOCK
     kind = type_of(a.dtype)
-    fits = a.dim() == b.dim() == rank and a.shape[:-2] + a.shape[-1:] == b.shape[:-1]
-    require(fits, "the shapes cannot be multiplied", a, b)
+    require(a.dim() == b.dim() == rank, f"expected {rank} dimensions", a, b)
+    (*items, m, k), (*theirs, n) = a.shape, b.shape
+    require(theirs == [*items, k], "the shapes cannot be multiplied", a, b)
     require(a.dtype is b.dtype is (a if c is None else c).dtype, "expected the same dtype", a, b, c)
-    *items, m, k = a.shape
-    n = b.shape[-1]
-    y, bias = a.new_empty((*items, m, n)), 0
+    y, bias = a.new_empty(*items, m, n), 0
     if c is None or beta == 0:
         beta = 0
     elif beta == 1 and c.shape == (n,) and c.is_contiguous():
@@ -74,15 +73,16 @@ def linear(plain: bool, x: Tensor, w: Tensor, bias: Any = None) -> Tensor:
     if kind is None or not shape or w.dim() != 2:
         return STOCK
     n, k = w.shape
-    if shape[-1] != k or (bias is not None and bias.shape != (n,)):
+    *items, width = shape
+    if width != k or (bias is not None and bias.shape != (n,)):
         return STOCK
-    rows = math.prod(shape[:-1])
+    rows = math.prod(items)
     usual = bias is None or (bias.dtype is dtype and bias.is_contiguous())
     if not (plain and usual and w.dtype is dtype and w.is_contiguous()):
         x = x.reshape(rows, k)
         y = x.mm(w.t()) if bias is None else torch.addmm(bias, x, w.t())
-        return torch.ops.aten._unsafe_view(y, (*shape[:-1], n))
-    x, y = x.contiguous(), x.new_empty((*shape[:-1], n))
+        return torch.ops.aten._unsafe_view(y, (*items, n))
+    x, y = x.contiguous(), x.new_empty(*items, n)
     arguments = pack_gemm(
         rows, n, k, kind, kind, x.data_ptr(), 0, False, w.data_ptr(), 0, True,
         y.data_ptr(), 0, 1.0, 0.0, 0 if bias is None else bias.data_ptr(), 1, 0, 0, 0,

@@ -26,6 +26,7 @@ from drift.portable_torch.library import pack_norm, pack_softmax
 from drift.portable_torch.table import COMPOSED, STOCK, covers
 
 _NONE, _MEAN, _SUM = range(3)  # A loss's reduction.
+_MISFIT = "expected shapes that end in normalized_shape"
 
 
 def _sum_in_pairs(mean: bool, x: Tensor, axes: list[int], keep: bool) -> Tensor:
@@ -132,8 +133,8 @@ def log_softmax_backward(dy: Tensor, y: Tensor, dim: int, dtype: torch.dtype) ->
 def _layer_norm(x: Tensor, shape: list[int], w: Tensor, bias: Tensor, eps: float) -> Tensor:
     output_type, size = type_of(x.dtype), tuple(shape)
     fits = (w is None or w.shape == size) and (bias is None or bias.shape == size)
-    require(fits and x.shape[-len(size) :] == size, f"expected shapes that end in {shape}", x, w)
-    y = x.new_empty(x.shape)
+    require(fits and x.shape[-len(size) :] == size, _MISFIT, x, w, bias)
+    y = x.new_empty(*x.shape)
     w = x.new_ones(size) if w is None else w
     if w.dtype is not x.dtype or (bias is not None and bias.dtype is not x.dtype):
         result_type(w, bias)
@@ -169,7 +170,7 @@ def rms_norm(_: bool, x: Tensor, shape: list[int], w: Any = None, eps: Any = Non
     if x.dtype not in TYPES:
         return STOCK
     fits = x.shape[-len(shape) :] == tuple(shape) and (w is None or w.shape == tuple(shape))
-    require(fits, f"expected shapes that end in {shape}", x, w)
+    require(fits, _MISFIT, x, w)
     wide = x.float()
     square = (wide * wide).mean(list(range(-len(shape), 0)), keepdim=True)
     y = wide * (square + (torch.finfo(torch.float32).eps if eps is None else eps)).rsqrt()
