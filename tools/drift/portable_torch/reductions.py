@@ -249,7 +249,8 @@ def batch_norm(
 
 @covers("_native_batch_norm_legit")
 def exported_batch_norm(x: Tensor, w: Any, bias: Any, *rest: Any) -> Any:
-    return batch_norm(x, w, bias, *(None, None, *rest)[-5:])
+    """One form lacks the running statistics."""
+    return batch_norm(x, w, bias, *(rest if len(rest) == 5 else [None, None, *rest]))
 
 
 @covers("native_batch_norm_backward")
