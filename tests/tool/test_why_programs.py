@@ -344,8 +344,8 @@ def test_digests_see_signs_order_and_length():
     assert digests(X[:, 1:].half(), 8) == [digests(row)[0] for row in X.half()[:, 1:]]
 
 
-VISITOR = """<iframe src="why.html" width="1000" onload="visit(contentDocument)"></iframe><pre></pre>
-<script>function visit(page) {
+VISITOR = """<iframe src="why.html" width="1000" onload="visit(contentDocument)"></iframe>
+<pre></pre><script>function visit(page) {
   const marks = [...page.querySelectorAll("circle")].map((mark) => {
     const { x, y } = mark.getBoundingClientRect();
     return [mark.textContent, mark.className.baseVal, x, y];

@@ -85,7 +85,7 @@ def _by(finding: Finding) -> str:
 
 def headline(answer: Answer) -> str:
     outputs = answer.outputs
-    shared = f" in the {outputs['shared']} that both sides have" if outputs["shared"] else ""
+    shared = f" in the shared {outputs['shared']}" if outputs["shared"] else ""
     if largest := outputs["largest"]:
         name = " of ".join(filter(None, [largest["op"], module_of(largest)]))
         if largest["op"] == "module":
@@ -166,7 +166,7 @@ def _row(group: Sequence[Finding]) -> list[str]:
     ]
 
 
-HEADINGS = ["calls", "operation", "shape (A|B)", "in", "differs by", "A's error", "B's", "verdict"]
+HEADINGS = ["calls", "operation", "shape (A|B)", "in", "differs", "error A", "error B", "verdict"]
 
 
 def rows(causes: Sequence[Finding], most: int | None = None) -> list[list[str]]:
@@ -265,7 +265,7 @@ def _fixes(answer: Answer) -> list[str]:
         lead = "These did not" if working else "No setting made the outputs equal. Tried"
         lines += text.wrapped(f"{lead}: {text.listing(failed, 8)}. {answer.fix_note}")
     elif answer.fix_note:
-        lines += text.wrapped(answer.fix_note)
+        lines += text.wrapped(answer.fix_note.strip())
     return lines
 
 
@@ -274,8 +274,10 @@ def as_text(answer: Answer) -> str:
     head += text.wrapped(headline(answer))
     head += _first(answer.first) if answer.first else []
     head += text.wrapped(_tally(answer)) if answer.causes else []
-    notes = [line for remark in remarks(answer) for line in text.wrapped(remark)[:2]]
-    details, fixes = _details(answer), _fixes(answer)
+    details, fixes, notes = _details(answer), _fixes(answer), remarks(answer)
+    wrapped = [line for note in notes for line in text.wrapped(note)]
+    fits = len(head) + len(wrapped) + len(fixes) + 3 <= _MOST_LINES
+    notes = wrapped if fits else [text.printable(" ".join(notes))]
     spare = _MOST_LINES - len(head) - len(notes) - len(fixes) - 1
     details = details[max(0, len(details) + 2 - spare) :]
     table = _table(answer, max(2, spare - len(details))) if answer.causes else []

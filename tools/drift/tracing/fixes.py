@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import shlex
 from collections.abc import Sequence
 from typing import Any
@@ -61,10 +62,10 @@ def _candidates(passes: Passes, answer: Answer, plain: Pass) -> list[Setting]:
         and not (setting.cuts_to or setting.lasting)
         and any(_concerns(setting, cause) for cause in causes)
     ]
-    everywhere = set.intersection(*(set(p["env"].items()) for p in processes)) if processes else ()
-    if one_sided := dict(
-        item for p in processes for item in p["env"].items() if item not in everywhere
-    ):
+    variables = {name: value for p in processes for name, value in p["env"].items()}
+    if one_sided := {
+        k: v for k, v in variables.items() if any(k not in p["env"] for p in processes)
+    }:
         found.append(Setting("environment", env=one_sided))
     hidden = bool(answer.tracing_changed)
     if any(p["compiles"] for p in processes):
@@ -73,10 +74,12 @@ def _candidates(passes: Passes, answer: Answer, plain: Pass) -> list[Setting]:
         found.append(_NO_FAST_PATH)
     on_cpu = hidden or any("cpu" in cause["devices"].values() for cause in causes)
     if on_cpu and any(p["threads"] > 1 for p in processes):
-        variables = {"OMP_NUM_THREADS": "1", "MKL_NUM_THREADS": "1"}
-        by_variables = passes.sides.are_processes and not variables.keys() & one_sided.keys()
-        code = () if by_variables else ("torch.set_num_threads(1)",)
-        found.append(Setting("threads", code, env=variables if by_variables else {}))
+        one = {"OMP_NUM_THREADS": "1", "MKL_NUM_THREADS": "1"}
+        # A variable would lose to one that a command sets itself.
+        if passes.sides.are_processes and "NUM_THREADS" not in str(passes.sides.titles):
+            found.append(Setting("threads", env=one))
+        else:
+            found.append(Setting("threads", ("torch.set_num_threads(1)",)))
     return sorted(found, key=_cost)
 
 
@@ -171,5 +174,7 @@ def try_all(passes: Passes, answer: Answer, plain: Pass) -> None:
         trials.search(base, candidates)
         eager = [_EAGER] if _EAGER in candidates else []
         trials.works(*base, *eager, _PORTABLE)
+        if os.getloadavg()[0] > 1.5 * (os.cpu_count() or 1):
+            answer.fix_note += " The machine was overloaded, so the times mean little."
     elif not base:
         answer.fix_note = "No setting can help: the sides compute from different data."

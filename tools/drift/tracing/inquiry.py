@@ -35,9 +35,9 @@ def _plain(passes: Passes, options: Options) -> Pass:
     plain = run()
     for label, one in plain.runs.items():
         _require_work(label, passes.sides.titles[label], one, traced=False)
-    a, b = ({f for each in one.each("compiled") for f in each} for one in plain.runs.values())
+    a, b = ({f for each in plain.runs[x].each("compiled") for f in each} for x in "AB")
     if a != b:
-        passes.regions = sorted(a ^ b)
+        passes.regions = {"A": sorted(b - a), "B": sorted(a - b)}
         plain = run()
     calls = {label: one.total("calls") for label, one in plain.runs.items()}
     # A prefill leads its decoding steps, and a region is judged by a follower with no cache.

@@ -92,21 +92,17 @@ class Passes:
         self.labels = ["A", "B"]  # The leader comes first.
         self.revisit = self.even = False  # As Comparison takes them.
         self.alike = False  # All shapes agree, so digests tell whether inputs are equal.
-        self.regions: list[str] = []
+        self.regions: dict[str, list[str]] = {"A": [], "B": []}
         self.numbers = itertools.count()
 
-    def job(self, level: str, **more: Any) -> Job:
+    def _job(self, label: str, level: str, **more: Any) -> Job:
         folder = self.folder / str(next(self.numbers))
         folder.mkdir()
-        common: dict[str, Any] = {
-            "labels": self.labels,
-            "revisit": self.revisit,
-            "regions": self.regions,
-        }
-        return Job(str(folder), level, even=self.even, save=self.save, **common, **more)
+        more.update(labels=self.labels, revisit=self.revisit, even=self.even, save=self.save)
+        return Job(str(folder), level, regions=self.regions[label], **more)
 
     def alone(self, label: str, level: str, doing: str, **more: Any) -> Run:
-        return self.sides.run({label: self.job(level, **more)}, Change(), doing)[label]
+        return self.sides.run({label: self._job(label, level, **more)}, Change(), doing)[label]
 
     def both(
         self,
@@ -117,7 +113,7 @@ class Passes:
         rehearse: bool = False,
     ) -> Pass:
         """Through a pipe they run in step. Otherwise the follower waits for the leader's end."""
-        lead, follow = (self.job(level, piped=piped, rehearse=rehearse) for _ in self.labels)
+        lead, follow = (self._job(x, level, piped=piped, rehearse=rehearse) for x in self.labels)
         lead.write = follow.follow = trace = os.path.join(lead.folder, "trace")
         lead.input_values = level == "operations" and not self.alike
         if piped:

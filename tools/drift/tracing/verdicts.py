@@ -20,9 +20,10 @@ from drift.tracing.sides import Run
 
 _VERDICTS = {"rounding": "rounding", "reduced_precision": "rounding", "bug": "wrong"}
 _DEFAULTS = ("--op=gemm", "--dtype=f32")
+_NO_RECIPE = {"status": "unexplained", "summary": "drift_bench found none", "reason": None}
 _BRIEFLY = ("--quick", "--runs=1")
 _EXPLAIN_SECONDS = 6
-_PATIENCE_SECONDS = 120
+_PATIENCE_SECONDS = 60
 
 
 def _rows(
@@ -117,8 +118,8 @@ def _explain(
         for label in labels:
             sizes = case["shapes"][label].partition("_")[0]
             ours = (row for row in rows if re.search(f"/{sizes}[_/]", row["name"]))
-            if recipe := next((row["recipe"] for row in ours if row.get("recipe")), None):
-                cause["orders"][label] = {k: recipe[k] for k in ("status", "summary", "reason")}
+            recipe = next((row["recipe"] for row in ours if row.get("recipe")), _NO_RECIPE)
+            cause["orders"][label] = {key: recipe[key] for key in _NO_RECIPE}
 
 
 def complete(answer: Answer, runs: Mapping[str, Run], folder: Path, options: Options) -> None:
