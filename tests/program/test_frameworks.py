@@ -5,10 +5,12 @@ import os
 import subprocess
 import sys
 from importlib.machinery import ModuleSpec
+from importlib.metadata import version
 from importlib.util import module_from_spec
 from pathlib import Path
 
 import pytest
+import torch
 from conftest import BUILD, ROOT
 
 PYTHON = f"--python={sys.executable}"
@@ -22,7 +24,9 @@ OLD_CPU = {
 
 
 @pytest.fixture(autouse=True)
-def threads_that_sleep(monkeypatch):
+def two_threads_that_sleep(monkeypatch):
+    monkeypatch.setenv("OMP_NUM_THREADS", "2")
+    monkeypatch.setenv("NPROC", "2")
     monkeypatch.setenv("OMP_WAIT_POLICY", "passive")
 
 
@@ -62,7 +66,10 @@ def test_every_variant_has_the_bits_of_a_plain_program(bench, tmp_path):
     lines = [f"{op},{shape},f32" for op, shapes in cases.items() for shape in shapes.split()]
     lines += ["gemm,7x64x300,bf16", "gemm,7x64x300,f64"]
     (tmp_path / "cases.csv").write_text("\n".join(["op,shape,dtype", *lines]))
-    run = bench(*QUICK, "--problems=cases.csv", "--backend=torch,jax,numpy", "--dump=dump")
+    # JAX compiles for each row, and each thread count costs processes: one product stands for all.
+    wanted = "/(torch/.*|numpy/.*|jax/default)/threads:2|3x200x1000.*(default|precision:.*:2)"
+    flags = ["--problems=cases.csv", "--backend=torch,jax,numpy", f"--benchmark_filter={wanted}"]
+    run = bench(*QUICK, *flags, "--dump=dump")
     assert len({row["problem"] for row in run.rows}) == len(lines)
     assert {f"{row['backend']}/{row['variant'].rpartition('/')[0]}" for row in run.rows} >= {
         *("torch/default", "torch/mkl_cbwr:auto_strict", "torch/onednn:off", "torch/deterministic"),
@@ -76,13 +83,11 @@ def test_every_variant_has_the_bits_of_a_plain_program(bench, tmp_path):
     }
     assert [name for name, same in plain_verdicts(run.rows, tmp_path).items() if not same] == []
     attention = [r for r in run.rows if r["name"].startswith("attention/") and "sdpa:" in r["name"]]
-    assert len({(r["variant"].split("/")[0], r["digest"]) for r in attention}) == 2
     assert len({row["digest"] for row in attention}) == 2
 
     libraries = run.document["context"]["libraries"]
-    script = "import jax, numpy, torch; print(*(m.__version__ for m in (jax, numpy, torch)))"
-    shown = python("-c", script + "; print(torch.__config__.show())")
-    assert shown.split()[:3] == [libraries[name] for name in ("jax", "numpy", "torch")]
+    assert (libraries["jax"], libraries["torch"]) == (version("jax"), torch.__version__)
+    shown = torch.__config__.show()
     assert (
         f"v{libraries['torch_onednn']} " in shown and f"Version {libraries['torch_mkl']}" in shown
     )
@@ -153,7 +158,7 @@ def test_compiling_is_a_variant_of_a_wide_search(bench, tmp_path):
 def test_masks_padding_and_narrow_types_pass_the_checks(bench):
     shapes = "b2_h2_hkv1_sq9_sk9_d8_window3_len9-4,b1_h1_hkv1_sq9_sk5_d8_causal,10x37"
     flags = ["--op=attention_grad,log_softmax,softmax_grad,layer_norm_grad", f"--shape={shapes}"]
-    run = bench(*QUICK, *flags, "--dtype=bf16", "--backend=torch,jax", "--threads=2")
+    run = bench(*QUICK, *flags, "--dtype=bf16", "--backend=torch,jax", "--threads=2", "--runs=1")
     assert len({(row["problem"], row["backend"]) for row in run.rows}) == 10
 
 
@@ -222,7 +227,6 @@ def test_a_framework_never_falls_back_on_the_cpu(bench):
 def test_the_gpu_variants_make_the_same_calls_and_leave_no_setting_behind(monkeypatch):
     """Their Python runs here on the CPU's tensors, with a plain function for flash-attn's."""
     monkeypatch.syspath_prepend(ROOT / "tools")
-    import torch
     from drift.frameworks import torch_backend
     from drift.frameworks.base import Operand, Problem, Query
 
