@@ -24,6 +24,7 @@ install(FILES LICENSE README.md TYPE DOC)
 install(DIRECTORY docs examples suites TYPE DOC)
 install(FILES results/README.md results/schema.json DESTINATION ${CMAKE_INSTALL_DOCDIR}/results)
 # The notes that the manual links to.
-foreach(folder kernels kernels/portable kernels/replay reference/error reference/ops/train tests/stand_in)
+foreach(folder kernels kernels/portable kernels/replay reference/error reference/ops/attention reference/ops/train
+    tests/stand_in)
   install(FILES ${folder}/README.md DESTINATION ${CMAKE_INSTALL_DOCDIR}/${folder})
 endforeach()
