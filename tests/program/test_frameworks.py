@@ -224,6 +224,21 @@ def test_a_framework_never_falls_back_on_the_cpu(bench):
     assert "the GPU is unavailable" in run.err and "PyTorch" in run.err
 
 
+FORCED = """
+from drift.frameworks import torch_backend
+from drift.frameworks.base import Problem, Query
+shape = {"trans_a": False, "trans_b": False, "bias": False, "alpha": 1, "beta": 0, "batch": 1}
+product = Problem("gemm", "f32", "f32", shape, 1, [], [], on_gpu=True)
+found = torch_backend.open_framework("", 0).variants(product, Query([1], False, ""))
+print(*(variant.name for variant in found if "input" not in variant.arithmetic))
+"""
+
+
+def test_where_a_variable_forces_tf32_only_the_switch_gives_plain_f32():
+    env = {"TORCH_ALLOW_TF32_CUBLAS_OVERRIDE": "1", "PYTHONPATH": str(ROOT / "tools")}
+    assert python("-c", FORCED, env=env).split() == ["matmul_tf32:off/cuda"]
+
+
 def test_the_gpu_variants_make_the_same_calls_and_leave_no_setting_behind(monkeypatch):
     """Their Python runs here on the CPU's tensors, with a plain function for flash-attn's."""
     monkeypatch.syspath_prepend(ROOT / "tools")

@@ -70,6 +70,27 @@ def test_a_frameworks_function_gets_its_tensors_and_leaves_its_settings_alone():
         assert_accurate(lambda a, b: a.mul_(1) @ b, **GEMM, arrays="torch")
 
 
+def test_a_function_runs_under_its_callers_settings_and_they_stay():
+    script = f"""
+import torch
+from drift.frameworks.torch_backend import switches
+from drift.testing import assert_accurate
+matmul = torch.backends.cuda.matmul
+matmul.fp32_precision, matmul.allow_bf16_reduced_precision_reduction = "tf32", (False, False)
+def state(): print(matmul.fp32_precision, matmul.allow_bf16_reduced_precision_reduction_split_k)
+with torch.inference_mode():
+    assert_accurate(torch.matmul, "gemm", "6x5x300", program={str(GEMM["program"])!r})
+state()
+back = switches()
+matmul.allow_tf32, matmul.allow_bf16_reduced_precision_reduction = False, True
+for function, arguments in back: function(*arguments)
+state()
+"""
+    env = {**os.environ, "PYTHONPATH": str(ROOT / "tools")}
+    said = subprocess.check_output([sys.executable, "-c", script], env=env, text=True)
+    assert said.splitlines() == ["tf32 False"] * 2
+
+
 def test_a_failure_is_a_row_and_a_bad_flag_an_error(capfd):
     (row,) = drift.run(kernel=lambda a, b: print("hello") or a @ b, **QUICK)
     assert row["status"] == "failed" and "hello" in row["message"] and not capfd.readouterr().out

@@ -46,7 +46,7 @@ def _flag(name: str, flag: str, repeats: bool = False) -> Setting:
 SETTINGS = (
     *_precision("highest", ""),
     *_precision("high", "tf32"),
-    *_precision("bfloat16", "bf16"),
+    *_precision("bfloat16", "tf32"),  # The default's other name, and bf16 only on a TPU.
     _flag("deterministic_ops", "--xla_gpu_deterministic_ops=true", repeats=True),
     _flag("autotune:off", "--xla_gpu_autotune_level=0"),
     Setting("implementation:cudnn", (), "gpu", "attention", "f16 bf16", usual=True),
@@ -151,6 +151,8 @@ class Jax(scripted.Scripted):
             raise Unsupported("JAX has no such call for these types")
         if op.startswith("conv"):
             return _convolution(problem)
+        if setting.name.endswith("cudnn") and float(self._device(True).compute_capability) < 8:
+            raise Unsupported("cuDNN's attention needs compute capability 8.0")
         if op == "attention":
             return _attention(problem, setting)
         if op == "scatter_add":
@@ -210,8 +212,6 @@ class Jax(scripted.Scripted):
         return lambda *held: jax.block_until_ready(compiled(*held))
 
     def adopt(self, operand: Operand, raw: memoryview, offset: int, on_gpu: bool) -> Any:
-        if operand.dtype == "f64":  # Or it would be rounded without a word.
-            jax.config.update(_X64, True)
         stored = view(operand, raw).transpose(self._axes.get(operand.name)).copy()
         return jax.device_put(stored, self._device(on_gpu)).block_until_ready()
 

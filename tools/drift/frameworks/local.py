@@ -106,4 +106,4 @@ class LocalKernel:
         self._listener.close()
         if self._kernel:
             self._kernel.use_threads(self._threads)
-            self._kernel.helper.undo()
+            self._kernel.helper.put_in_force("")

@@ -111,15 +111,18 @@ class Scripted(Framework):
         self.describe(problem, setting, variant)
         return variant
 
-    def prepare(self, problem: Problem, variant: Variant) -> Callable[..., Callable[[], Any]]:
-        name = variant.name.rpartition("/")[0]
-        setting = next(each for each in self._offered(problem) if each.name == name)
-        code = variant.settings.get("code", "")
+    def put_in_force(self, code: str) -> None:
+        """In place of the statements before."""
         if code != self._code:
             if self._code:
                 self.undo()
             self._code = code
             exec(code, self.names)
+
+    def prepare(self, problem: Problem, variant: Variant) -> Callable[..., Callable[[], Any]]:
+        name = variant.name.rpartition("/")[0]
+        setting = next(each for each in self._offered(problem) if each.name == name)
+        self.put_in_force(variant.settings.get("code", ""))
         if not problem.on_gpu and self.threads() != variant.settings["threads"]:
             raise Unsupported(f"it uses {self.threads()} threads when it is asked for that many")
         *steps, result = self.call(problem, setting).split("; ")

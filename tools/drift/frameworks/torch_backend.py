@@ -21,9 +21,12 @@ from drift.frameworks.base import (
     require_output,
 )
 from drift.frameworks.settings import Setting
-from drift.frameworks.torch_settings import SETTINGS
+from drift.frameworks.torch_settings import SETTINGS, TF32_FORCED
 
-_REFUSALS = "not implemented for|No available kernel|No viable backend|only supported on CUDA dev"
+_REFUSALS = (
+    "not implemented for|No available kernel|No viable backend|only supported (on|for) CUDA devices"
+    "|unable to find an engine|FlashAttention .*only supports|too old to be supported"
+)
 # Of the GPU's clock: how long it waits for a sample's calls to be queued, and for each of them.
 _HOLD_CYCLES, _HOLD_CYCLES_PER_CALL = 4_000_000, 1_000_000
 
@@ -52,28 +55,34 @@ def _set_deterministic(on: bool) -> None:
         torch.use_deterministic_algorithms(on)
 
 
+def _older_switch(get: Callable[[], Any], initial: Any) -> Any:
+    try:
+        return get()
+    except RuntimeError:  # It cannot be read once a program has set an `fp32_precision`.
+        return initial
+
+
 def switches() -> list[tuple[Callable[..., Any], tuple[Any, ...]]]:
-    """Calls that put every switch in SETTINGS back to what it is at present."""
-    backends, cuda = torch.backends, torch.backends.cuda
-    pairs = [
-        (torch.set_float32_matmul_precision, torch.get_float32_matmul_precision),
-        (_set_deterministic, torch.are_deterministic_algorithms_enabled),
-        *(
-            (getattr(cuda, f"enable_{name}_sdp"), getattr(cuda, f"{name}_sdp_enabled"))
-            for name in ("math", "flash", "mem_efficient", "cudnn")
-            if hasattr(cuda, f"enable_{name}_sdp")
-        ),
+    """Calls that, in this order, put every switch in SETTINGS back to what it is at present."""
+    backends, cuda, cudnn = torch.backends, torch.backends.cuda, torch.backends.cudnn
+    precision = _older_switch(torch.get_float32_matmul_precision, "highest")
+    calls: list[tuple[Any, Any]] = [
+        (torch.set_float32_matmul_precision, (precision,)),
+        (setattr, (cudnn, "allow_tf32", _older_switch(lambda: cudnn.allow_tf32, True))),
+        (_set_deterministic, (torch.are_deterministic_algorithms_enabled(),)),
     ]
+    for name in ("math", "flash", "mem_efficient", "cudnn"):
+        if put := getattr(cuda, f"enable_{name}_sdp", None):
+            calls.append((put, (getattr(cuda, f"{name}_sdp_enabled")(),)))
     if torch.version.cuda and hasattr(cuda, "preferred_blas_library"):
-        pairs.append((cuda.preferred_blas_library, cuda.preferred_blas_library))
-    attributes = [
-        (backends.mkldnn, "enabled"),
-        (backends.cudnn, "allow_tf32"),
-        (backends.cudnn, "deterministic"),
-        (cuda.matmul, "allow_fp16_reduced_precision_reduction"),
-        (cuda.matmul, "allow_bf16_reduced_precision_reduction"),
-    ]
-    calls: list[tuple[Any, Any]] = [(put, (get(),)) for put, get in pairs]
+        calls.append((cuda.preferred_blas_library, (cuda.preferred_blas_library(),)))
+    for name in (f"allow_{each}_reduced_precision_reduction" for each in ("fp16", "bf16")):
+        allowed, splits = getattr(cuda.matmul, name), getattr(cuda.matmul, f"{name}_split_k", True)
+        calls.append((setattr, (cuda.matmul, name, allowed if splits else (allowed, splits))))
+    attributes = [(backends.mkldnn, "enabled"), (cudnn, "deterministic"), (cudnn, "benchmark")]
+    if hasattr(backends, "fp32_precision"):  # The first two calls overwrite these.
+        owners = cuda.matmul, backends.mkldnn.matmul, cudnn.conv, cudnn.rnn
+        attributes += [(owner, "fp32_precision") for owner in owners]
     return calls + [(setattr, (owner, name, getattr(owner, name))) for owner, name in attributes]
 
 
@@ -192,8 +201,8 @@ class PyTorch(scripted.Scripted):
     @staticmethod
     def _describe_on_gpu(problem: Problem, setting: Setting, declared: Json) -> None:
         is_conv = problem.op.startswith("conv")
-        if is_conv and problem.dtype == "f32" and setting.name != "tf32:off":
-            declared["input"] = "tf32"
+        if (is_conv or TF32_FORCED) and problem.dtype == "f32" and "tf32:off" not in setting.name:
+            declared.setdefault("input", "tf32")
         if problem.op.startswith("attention") and problem.dtype == "f32":
             declared.update(pieces_per_product=3, truncates=True)  # Three products of TF32.
         if "input" in declared or SIZES[problem.dtype] < 4:
@@ -241,8 +250,9 @@ class PyTorch(scripted.Scripted):
         )
 
     def adopt(self, operand: Operand, raw: memoryview, offset: int, on_gpu: bool) -> Any:
-        flat = torch.empty(offset + len(raw), dtype=torch.uint8, device=self._device(on_gpu))
-        return _view(operand, flat[offset:].copy_(torch.frombuffer(raw, dtype=torch.uint8)))
+        with torch.inference_mode(False):  # A caller's would leave writes to it uncounted.
+            flat = torch.empty(offset + len(raw), dtype=torch.uint8, device=self._device(on_gpu))
+            return _view(operand, flat[offset:].copy_(torch.frombuffer(raw, dtype=torch.uint8)))
 
     def store(self, value: Any, operand: Operand, raw: memoryview, on_gpu: bool) -> None:
         require_output(operand, value.shape, value.dtype, _type_of(operand.dtype))

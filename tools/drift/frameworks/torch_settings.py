@@ -2,8 +2,12 @@
 
 from __future__ import annotations
 
+import os
+
 from drift.frameworks.settings import Setting, mkl_cbwr
 
+# Products then start out in TF32, as in NVIDIA's containers.
+TF32_FORCED = os.environ.get("TORCH_ALLOW_TF32_CUBLAS_OVERRIDE") == "1"
 _MATMUL = "torch.backends.cuda.matmul"
 _CUDNN = "torch.backends.cudnn"
 _PREFER = "torch.backends.cuda.preferred_blas_library"
@@ -42,6 +46,13 @@ def _only_kernel(name: str, device: str) -> Setting:
 
 
 _DETERMINISTIC = ("torch.use_deterministic_algorithms(True)",)
+NO_MATMUL_TF32 = Setting(
+    "matmul_tf32:off",
+    (f"{_MATMUL}.allow_tf32 = False",),
+    *("gpu", "gemm attention", "f32"),
+    needs=str(TF32_FORCED),
+    usual=True,
+)
 
 SETTINGS = (
     *mkl_cbwr("gemm attention", "torch.backends.mkl.is_available()"),
@@ -68,6 +79,7 @@ SETTINGS = (
         cuts_to="tf32",
     ),
     Setting("tf32:off", (f"{_CUDNN}.allow_tf32 = False",), "gpu", "conv", "f32", usual=True),
+    NO_MATMUL_TF32,
     _precision("high", "tf32"),
     _precision("medium", "bf16"),
     *_reductions("f16", "fp16"),

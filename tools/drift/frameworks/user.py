@@ -175,6 +175,7 @@ class UserKernel(Framework):
             raise Unsupported(f"it uses {self.helper.threads()} threads, and not {count}")
 
     def prepare(self, problem: Problem, variant: Variant) -> Callable[..., Callable[[], Any]]:
+        self.helper.put_in_force("\n".join(self.helper.needed(problem)))
         if not problem.on_gpu:
             self.use_threads(variant.settings["threads"])
         by_position, taken = _match(self.function, problem, bool(self._ops))
