@@ -3,6 +3,7 @@
 import shutil
 import signal
 import subprocess
+import sys
 import time
 
 import pytest
@@ -69,6 +70,18 @@ def test_the_real_flags_of_each_step_select_gpu_rows(survey):
         assert any("/cu" in name for name in names if name.startswith(("gemm/", "conv_"))), step
     assert {name.split("/")[0] for name in listed["gemm"]} == {"gemm"}
     assert not [name for name in listed["gemm"] + listed["conv"] if "threads:" in name]
+
+
+def test_each_installed_framework_gets_a_step_and_slows_no_other(survey):
+    words = survey(SMALL)
+    assert "No framework" not in run(words, f"--python={sys.executable}", status=0)
+    for step in [*STEPS, "torch", "jax"]:
+        first_line = (words[-1] / f"{step}.log").read_text().splitlines()[0]
+        wanted = (
+            ["python=none"] if step in STEPS else [f"python={sys.executable}", f"backend={step}"]
+        )
+        assert all(f"'--{flag}'" in first_line for flag in wanted)
+    assert "cannot run /nowhere" in run(words, "--python=/nowhere", status=2)
 
 
 def test_a_step_that_hangs_or_dies_costs_only_itself(survey):
