@@ -304,6 +304,14 @@ def test_a_cpus_bits_never_speak_for_a_gpu(cli, save, codes):
     assert cli("compare", *paths).verdict.startswith("Different GPUs, same bits: ")
 
 
+def test_a_fingerprint_with_a_further_operation_keeps_its_other_codes(cli, save):
+    codes, softmax = {"gemm/eigen": "11111111"}, row("eigen/a", problem="softmax/f32/8x8/uniform")
+    older = save(row("eigen/a"), fingerprint=codes)
+    newer = save(row("eigen/a"), softmax, fingerprint={**codes, "softmax/eigen": "22222222"})
+    result = cli("compare", older, newer, "--fail-on=bits")
+    assert "1 of 1 fingerprint code unchanged" in result.verdict
+
+
 def test_fingerprints_of_different_problems_are_no_change_of_bits(cli, save):
     second = row("eigen/a", problem="gemm/f32/8x8x8/uniform")
     whole = save(row("eigen/a"), second, fingerprint={"gemm/eigen": "11111111"})

@@ -131,6 +131,9 @@ class Jax(scripted.Scripted):
     def with_threads(self, count: int) -> Setting:
         return Setting("threads", env={"NPROC": str(count)})
 
+    def at_each_count(self, problem: Problem, setting: Setting) -> bool:
+        return False  # Each count would compile everything again.
+
     def needed(self, problem: Problem) -> tuple[str, ...]:
         wide = "f64" in (problem.dtype, problem.out_dtype)
         return (f'jax.config.update("{_X64}", True)',) * wide

@@ -72,8 +72,9 @@ class NumPy(scripted.Scripted):
             variant.on_request |= narrow and problem.flops > scripted.SLOW_FLOPS
         elif problem.op == "scatter_add":
             variant.arithmetic["accumulator"] = problem.out_dtype
-        if problem.op != "gemm":  # Only the BLAS has threads.
-            variant.on_request |= not variant.is_default
+
+    def at_each_count(self, problem: Problem, setting: Setting) -> bool:
+        return super().at_each_count(problem, setting) and problem.op == "gemm"  # Only the BLAS.
 
     def adopt(self, operand: Operand, raw: memoryview, offset: int, on_gpu: bool) -> Any:
         room = np.empty(len(raw) + _ALIGNMENT, np.uint8)

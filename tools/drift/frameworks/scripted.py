@@ -48,6 +48,10 @@ class Scripted(Framework):
         """The call with what `wrap` adds to it."""
         return call
 
+    def at_each_count(self, problem: Problem, setting: Setting) -> bool:
+        """Whether it runs unasked at more than one thread count."""
+        return setting is DEFAULT
+
     def needed(self, problem: Problem) -> tuple[str, ...]:
         """Statements without which it cannot compute the problem."""
         return ()
@@ -68,8 +72,9 @@ class Scripted(Framework):
 
     def variants(self, problem: Problem, query: Query) -> list[Variant]:
         counts = [0] if problem.on_gpu else [count or self._own_threads for count in query.threads]
+        main = self._own_threads if self._own_threads in counts else counts[-1]
         return [
-            self._variant(problem, setting, count)
+            self._variant(problem, setting, count, is_extra=count != main)
             for setting in self._offered(problem)
             if setting.name != self.wide_only or query.wide or query.named.startswith(setting.name)
             for count in dict.fromkeys(counts)
@@ -84,13 +89,13 @@ class Scripted(Framework):
             if setting.applies(device, problem.op, problem.dtype) and setting.is_offered(self.names)
         ]
 
-    def _variant(self, problem: Problem, setting: Setting, count: int) -> Variant:
+    def _variant(self, problem: Problem, setting: Setting, count: int, is_extra: bool) -> Variant:
         is_own = count in (0, self._own_threads)
         threads = DEFAULT if is_own else self.with_threads(count)
         variant = Variant(
             setting.name + (f"/threads:{count}" if count else "/cuda"),
             is_default=setting is DEFAULT and is_own,
-            on_request=not (setting is DEFAULT or (setting.usual and is_own)),
+            on_request=not setting.usual or (is_extra and not self.at_each_count(problem, setting)),
             repeatable=setting.repeats or None,
             process=" ".join(each.name for each in (setting, threads) if each.lasting),
         )
