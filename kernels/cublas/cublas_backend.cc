@@ -30,6 +30,12 @@ class CublasBackend : public Backend {
 
   Listing ListProducts(const Problem& problem, const Query& query) const {
     Listing listing = ListCublasVariants(problem, device_->architecture(), version_);
+    // A variant's name says whether there is a bias, so --vary=bias finds no counterpart.
+    if (query.only_named &&
+        std::get<Gemm>(problem.op).bias == (query.named.find("/bias_call") == std::string::npos))
+      listing.unsupported.push_back(
+          {query.named,
+           "cuBLAS takes no bias. With one a program calls cuBLASLt, whose bits may differ"});
     // cuBLAS makes do with whatever it is given.
     if (const std::optional<int64_t> limit = query.circumstances.workspace_limit) {
       for (Variant& variant : listing.variants) variant.workspace_bytes = limit;

@@ -77,7 +77,8 @@ class RuledRunner : public Runner {
   int threads_;
 };
 
-// "ruled" follows the rule. "narrow" has two chains and takes up to four rows, where it is chosen.
+// "ruled" follows the rule. "narrow" has two chains and takes up to four rows, unless they
+// have seven columns. Where it runs, it is chosen.
 class RuledBackend : public CpuBackend {
  public:
   explicit RuledBackend(Rule rule) : CpuBackend({.threads = {1}}), rule_(std::move(rule)) {}
@@ -92,7 +93,8 @@ class RuledBackend : public CpuBackend {
     Variant variant{.name = "ruled", .settings = {}, .arithmetic = PlainArithmetic(problem.dtype)};
     Listing listing = AtEachThreadCount(query, variant);
     variant.name = "narrow";
-    if (std::get<Gemm>(problem.op).m <= 4) listing.variants.push_back(OnThreads(variant, 1));
+    const Gemm& gemm = std::get<Gemm>(problem.op);
+    if (gemm.m <= 4 && gemm.n != 7) listing.variants.push_back(OnThreads(variant, 1));
     listing.choices = {{"choice:default/threads:1", listing.variants.back().name, true}};
     return listing;
   }
@@ -218,6 +220,10 @@ TEST(Vary, OtherCallsAreReallyMadeAndCoverTheOutput) {
   };
   EXPECT_THAT(Vary("n:3,8", skips).faults,
               ElementsAre(HasSubstr("at n 3: 2 outputs are unwritten")));
+  // The library turns to a broken kernel for the last call alone.
+  const Rule idle = [](const PlantedCall&) { return 0; };
+  EXPECT_THAT(Vary("n:8,15", idle, MakeProblem("3x15x96"), "choice:default").faults,
+              ElementsAre(HasSubstr("at n 8: 21 outputs are unwritten")));
 }
 
 TEST(Vary, AChoiceFollowsTheLibraryAndAPinnedVariantDoesNot) {

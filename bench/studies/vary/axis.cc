@@ -28,10 +28,10 @@ struct KnownAxis {
 constexpr std::string_view kOneCall = "an operation that is a single call";
 constexpr std::array<KnownAxis, 16> kKnownAxes{{
     {"batch", Kind::kBatch, "an operation with independent rows or images"},
-    {"n", Kind::kRecut, "a matrix product with several columns"},
+    {"n", Kind::kRecut, "a matrix product or a scatter-add with several columns"},
     {"count", Kind::kRecut, "several matrix products in one call, as in --shape=8x8x64_b512"},
     {"bias", Kind::kRecut, "a matrix product"},
-    {"decode", Kind::kRecut, "attention, which must be causal if it has a window"},
+    {"decode", Kind::kRecut, "attention with no more queries than keys, causal if it has a window"},
     {"padding", Kind::kRecut, "attention with no more queries than keys"},
     {"neighbours", Kind::kRecut, "attention with no more queries than keys"},
     {"threads", Kind::kThreads, "a CPU library"},
@@ -47,7 +47,8 @@ constexpr std::array<KnownAxis, 16> kKnownAxes{{
 
 // The values that an axis may take, unless they are numbers or free text.
 std::vector<std::string_view> WordsOf(std::string_view axis) {
-  if (axis == "layout") return {"nn", "nt", "tn", "tt", "padded", "nchw", "nhwc", "ncw", "nwc", "ncdhw", "ndhwc"};
+  if (axis == "layout")
+    return {"nn", "nt", "tn", "tt", "padded", "nchw", "nhwc", "ncw", "nwc", "ncdhw", "ndhwc"};
   if (axis == "isa") return {"sse2", "avx2", "avx512"};
   if (axis == "bias") return {"none", "zeros"};
   return {};

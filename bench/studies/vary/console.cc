@@ -196,12 +196,15 @@ class Paragraph {
 // A variant that varies from run to run says nothing about an axis.
 std::string Conclusion(const std::vector<std::string>& axes, const std::vector<Row>& rows) {
   std::array<std::vector<std::string>, 3> lists;
+  bool any_varies = false;
   for (const std::string& axis : axes) {
     size_t list = lists.size();
     for (const Row& row : rows) {
-      if (!row.parts["invariance"].contains(axis) || row.verdict.distinct > 1) continue;
+      if (!row.parts["invariance"].contains(axis) || row.source == Source::kModelled) continue;
       const Json& sweep = row.parts["invariance_sweep"][axis];
-      if (!sweep["declared_to_vary"].empty() || row.source == Source::kModelled) continue;
+      const bool varies = row.verdict.distinct > 1 || !sweep["declared_to_vary"].empty();
+      any_varies |= varies;
+      if (varies) continue;
       if (sweep["holds"] == true) list = std::min<size_t>(list, 2);
       if (!sweep["differs_on"].empty())
         list = std::min<size_t>(list, row.variant.is_default ? 0 : 1);
@@ -217,6 +220,8 @@ std::string Conclusion(const std::vector<std::string>& axes, const std::vector<R
     if (!lists[i].empty())
       text += Wrapped(fmt::format("{}: {}.", opening, fmt::join(lists[i], ", ")), 2);
   }
+  if (any_varies && !text.empty())
+    text += Wrapped("That leaves out the variants that vary from run to run.", 2);
   return text;
 }
 

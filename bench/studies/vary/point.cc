@@ -8,9 +8,11 @@
 #include <numeric>
 #include <set>
 
+#include "bench/plan/budget.h"
 #include "kernels/cpu/isa_variables.h"
 #include "reference/cpu/threads.h"
 #include "reference/operation.h"
+#include "reference/usage_error.h"
 
 namespace drift {
 namespace {
@@ -221,6 +223,13 @@ std::vector<Point> AllPoints(const Axis& axis, const Problem& problem, const Ana
   return {};
 }
 
+// The points at which the problem has another shape.
+std::vector<Point> Reshapings(const Axis& axis, const Problem& problem) {
+  const Spelling spelling(axis, problem);
+  if (axis.kind != Axis::Kind::kBatch) return spelling.Recuts();
+  return spelling.Batches(OperationOf(problem).Dissect(problem).value_or(Anatomy()));
+}
+
 }  // namespace
 
 std::vector<Point> PointsOf(const Axis& axis, const Problem& problem, const Backend& backend,
@@ -234,16 +243,41 @@ std::vector<Point> PointsOf(const Axis& axis, const Problem& problem, const Back
 
 Problem LargestAlong(const std::vector<Axis>& axes, const Problem& problem) {
   const Operation& operation = OperationOf(problem);
-  const Anatomy anatomy = operation.Dissect(problem).value_or(Anatomy());
   Problem largest = problem;
   for (const Axis& axis : axes) {
-    const Spelling spelling(axis, problem);
-    for (const Point& point :
-         axis.kind == Axis::Kind::kBatch ? spelling.Batches(anatomy) : spelling.Recuts()) {
+    for (const Point& point : Reshapings(axis, problem)) {
       if (operation.Flops(point.problem) > operation.Flops(largest)) largest = point.problem;
     }
   }
   return largest;
+}
+
+void CheckSizesAlong(const std::vector<Axis>& axes, const Problem& problem) {
+  for (const Axis& axis : axes) {
+    for (const Point& point : Reshapings(axis, problem)) {
+      if (InputBytes(point.problem) <= InputBytes(problem)) continue;
+      try {
+        OperationOf(problem).Validate(point.problem);
+        RefuseIfTooLarge(point.problem);
+      } catch (const UsageError& error) {
+        throw UsageError(fmt::format("--vary={} needs values below {}: {}", axis.name,
+                                     TextOf(point.value), error.what()));
+      }
+    }
+  }
+}
+
+size_t OutputsComparedAlong(const std::string& axis, const Problem& problem) {
+  const Operation& operation = OperationOf(problem);
+  const size_t all = operation.Results(problem).size();
+  if (const auto recut = RecutFor(axis, problem)) return recut->subject.shifts.empty() ? all : 1;
+  const Anatomy anatomy = operation.Dissect(problem).value_or(Anatomy());
+  if (axis != "batch" || !anatomy.with_batch) return all;
+  const std::vector<Operand> one = operation.Results(anatomy.with_batch(1));
+  const std::vector<Operand> two = operation.Results(anatomy.with_batch(2));
+  size_t count = 1;
+  while (count < all && one[count].layout.Elements() < two[count].layout.Elements()) ++count;
+  return count;
 }
 
 std::optional<Recut> RecutFor(const std::string& axis, const Problem& problem) {

@@ -36,6 +36,13 @@ std::vector<Point> PointsOf(const Axis& axis, const Problem& problem, const Back
 // The costliest call that the axes make of the problem, which may be the problem itself.
 Problem LargestAlong(const std::vector<Axis>& axes, const Problem& problem);
 
+// Throws UsageError, with the axis and the value, if one of those calls is too large.
+void CheckSizesAlong(const std::vector<Axis>& axes, const Problem& problem);
+
+// How many of the outputs, from the first, should stay the same along the batch or a recut. The
+// others are sums over what it changes.
+size_t OutputsComparedAlong(const std::string& axis, const Problem& problem);
+
 // The problem's recut for that axis, if it has one.
 std::optional<Recut> RecutFor(const std::string& axis, const Problem& problem);
 

@@ -77,51 +77,80 @@ Inputs InputsOfPart(const Overlap& part, const Problem& whole, const Inputs& inp
   return made;
 }
 
+Format Coarser(const Format& one, const Format& other) {
+  return std::pair(other.precision, other.max_finite) < std::pair(one.precision, one.max_finite)
+             ? other
+             : one;
+}
+
+// A library may choose another kernel for each call. This allows what either does.
+Arithmetic Looser(Arithmetic one, const Arithmetic& other) {
+  one.input = Coarser(one.input, other.input);
+  one.accumulator = Coarser(one.accumulator, other.accumulator);
+  if (other.partial_sums) {
+    const bool unknown = other.partial_count == 0 || (one.partial_sums && one.partial_count == 0);
+    one.partial_count = unknown ? 0 : std::max(one.partial_count, other.partial_count);
+    one.partial_sums = Coarser(*other.partial_sums, one.partial_sums.value_or(kF64));
+  }
+  one.truncates |= other.truncates;
+  one.flushes_subnormals |= other.flushes_subnormals;
+  one.pieces_per_product = std::max(one.pieces_per_product, other.pieces_per_product);
+  one.output_roundings = std::max(one.output_roundings, other.output_roundings);
+  return one;
+}
+
 }  // namespace
 
-Recutter::Recutter(const Overlap& subject, const Problem& problem, const Inputs& own,
-                   const Job& job)
-    : job_(job),
-      stimuli_(MakeStimuli(subject.problem, InputsOfPart(subject, problem, own))),
-      answer_(stimuli_.problem, stimuli_.sets.front(), job.run.reference_gflop * 1e9) {}
+Recutter::Recutter(const Overlap& subject, size_t outputs, const Problem& problem,
+                   const Inputs& own, const Job& job)
+    : job_(job), stimuli_(MakeStimuli(subject.problem, InputsOfPart(subject, problem, own))) {
+  for (size_t i = 0; i < outputs; ++i)
+    answers_.emplace_back(stimuli_.problem, stimuli_.sets[0], job.run.reference_gflop * 1e9, i);
+}
 
-const std::vector<Stimuli>& Recutter::StimuliOfCalls(const Point& point) {
-  if (kept_.contains(point.value)) return kept_.at(point.value);
+const Stimuli& Recutter::StimuliOfCall(const Point& point, size_t call) {
+  const std::pair key(point.value, call);
+  if (kept_.contains(key)) return kept_.at(key);
   if (kept_bytes_ > kMostKeptBytes) {
     kept_.clear();
     kept_bytes_ = 0;
   }
-  std::vector<Stimuli>& all = kept_[point.value];
-  for (const Overlap& call : point.calls) {
-    Stimuli& cut = all.emplace_back(Stimuli{call.problem, stimuli_.names, {}});
-    for (const Inputs& inputs : stimuli_.sets) {
-      cut.sets.push_back(InputsOfPart(call, stimuli_.problem, inputs));
-      kept_bytes_ += InputBytes(call.problem);
-    }
+  const Overlap& part = point.calls[call];
+  Stimuli cut{part.problem, stimuli_.names, {}};
+  for (const Inputs& inputs : stimuli_.sets) {
+    cut.sets.push_back(InputsOfPart(part, stimuli_.problem, inputs));
+    kept_bytes_ += InputBytes(part.problem);
   }
-  return all;
+  return kept_.emplace(key, std::move(cut)).first->second;
 }
 
 Observation Recutter::Run(const Backend& backend, const std::string& variant, const Point& point,
                           const OutputSink& sink) {
   const Operation& operation = OperationOf(stimuli_.problem);
-  const Layout whole = operation.OutputLayout(stimuli_.problem);
-  std::vector outputs(stimuli_.sets.size(), std::vector<double>(whole.Elements(), NAN));
+  const std::vector<Operand> wholes = operation.Results(stimuli_.problem);
+  std::vector<int64_t> starts{0};  // The outputs lie end to end.
+  for (size_t i = 0; i < answers_.size(); ++i)
+    starts.push_back(starts.back() + wholes[i].layout.Elements());
+  std::vector outputs(stimuli_.sets.size(), std::vector<double>(starts.back(), NAN));
   Observation all;
-  const std::vector<Stimuli>& stimuli = StimuliOfCalls(point);
   for (size_t i = 0; i < point.calls.size(); ++i) {
     const Overlap& call = point.calls[i];
-    const Operand result = operation.Results(call.problem).front();
+    const std::vector<Operand> results = operation.Results(call.problem);
     const OutputSink place = [&](size_t set, std::span<double> values, const Observation&) {
-      ForEachSharedRun(call, result, whole, [&](int64_t own, int64_t other, int64_t size) {
-        std::ranges::copy(values.subspan(own, size), outputs[set].begin() + other);
-      });
+      for (size_t j = 0; j < answers_.size(); ++j) {
+        const auto copy = [&](int64_t own, int64_t other, int64_t size) {
+          std::ranges::copy(values.subspan(own, size), outputs[set].begin() + starts[j] + other);
+        };
+        ForEachSharedRun(call, results[j], wholes[j].layout, copy);
+        values = values.subspan(results[j].layout.Elements());
+      }
     };
     const Observation seen =
-        Trials(stimuli[i], job_).Run(backend, variant, {{}, call.problem}, place);
+        Trials(StimuliOfCall(point, i), job_).Run(backend, variant, {{}, call.problem}, place);
     if (!seen.not_run.empty()) return seen;
     if (i == 0) all = seen;
-    if (seen.chosen != all.chosen) all.arithmetic.reset();
+    if (all.arithmetic && seen.arithmetic)
+      all.arithmetic = Looser(*all.arithmetic, *seen.arithmetic);
     all.workspace_bytes = std::max(all.workspace_bytes, seen.workspace_bytes);
     all.declared_to_vary |= seen.declared_to_vary;
     all.wrote_outside |= seen.wrote_outside;

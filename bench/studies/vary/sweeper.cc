@@ -12,14 +12,15 @@
 namespace drift {
 namespace {
 
-// Why the outputs, which lie end to end in `values`, are wrong, or nothing.
-std::string FaultIn(std::span<const double> values, const Problem& as_run,
+// Why the outputs, which lie end to end in `values`, are wrong, or nothing. They are those of
+// `subject`, which is `as_run` or its first row or image.
+std::string FaultIn(std::span<const double> values, const Problem& subject, const Problem& as_run,
                     const Arithmetic& arithmetic, std::span<Answer> answers) {
   const Operation& operation = OperationOf(as_run);
-  const std::vector<Operand> results = operation.Results(as_run);
+  const std::vector<Operand> results = operation.Results(subject);
   int64_t violations = 0;
   for (size_t i = 0; i < answers.size(); ++i) {
-    const int64_t size = std::min(results[i].layout.Elements(), std::ssize(values));
+    const int64_t size = results[i].layout.Elements();
     Tensor output(results[i].dtype, Layout::RowMajor({size}));
     output.Write(0, values.first(size));
     values = values.subspan(size);
@@ -31,6 +32,10 @@ std::string FaultIn(std::span<const double> values, const Problem& as_run,
   return violations == 0
              ? ""
              : fmt::format("{} outputs are unwritten or beyond the error limit", violations);
+}
+
+Problem FirstOfBatch(const Problem& problem) {
+  return OperationOf(problem).Dissect(problem).value().with_batch(1);
 }
 
 // What one value gave.
@@ -69,19 +74,22 @@ void GroupByBits(const std::vector<Bits>& all, const Stimuli& stimuli, Sweep& sw
 
 }  // namespace
 
-Answer& Sweeper::SubjectAnswer() {
-  if (!subject_answer_) {
-    const Problem single = OperationOf(problem_).Dissect(problem_).value().with_batch(1);
+std::span<Answer> Sweeper::SubjectAnswers() {
+  if (subject_answers_.empty()) {
+    const Problem single = FirstOfBatch(problem_);
     subject_inputs_ = RestoredFor(single, own_);
-    subject_answer_.emplace(single, subject_inputs_, job_.run.reference_gflop * 1e9);
+    for (size_t i = 0; i < OutputsComparedAlong("batch", problem_); ++i)
+      subject_answers_.emplace_back(single, subject_inputs_, job_.run.reference_gflop * 1e9, i);
   }
-  return *subject_answer_;
+  return subject_answers_;
 }
 
 Recutter* Sweeper::RecutterFor(const Axis& axis) {
   const std::optional<Recut> recut = RecutFor(axis.name, problem_);
   if (!recut) return nullptr;
-  return &recutters_.try_emplace(axis.name, recut->subject, problem_, own_, job_).first->second;
+  const size_t outputs = OutputsComparedAlong(axis.name, problem_);
+  return &recutters_.try_emplace(axis.name, recut->subject, outputs, problem_, own_, job_)
+              .first->second;
 }
 
 Sweep Sweeper::Along(const Axis& axis, const std::vector<Point>& points, const Case& chosen,
@@ -120,10 +128,10 @@ Sweep Sweeper::Along(const Axis& axis, const std::vector<Point>& points, const C
       // The user's variable may well change the precision that a variant has declared.
       if (is_new && set == 0 && seen.arithmetic && fault.empty() && axis.kind != Axis::Kind::kEnv)
         fault = FaultIn(
-            values, as_run,
+            values, by_batch ? FirstOfBatch(as_run) : as_run, as_run,
             HasMeasuredArithmetic(chosen.variant) ? chosen.variant.arithmetic : *seen.arithmetic,
             recutter != nullptr ? recutter->answers()
-            : by_batch          ? std::span(&SubjectAnswer(), 1)
+            : by_batch          ? SubjectAnswers()
                                 : answers_);
     };
     Observation seen;

@@ -33,7 +33,7 @@ class Sweeper {
   Sweep Along(const Axis& axis, const std::vector<Point>& points, const Case& chosen,
               std::vector<std::string>& faults);
   // Of the first row or image alone.
-  Answer& SubjectAnswer();
+  std::span<Answer> SubjectAnswers();
   // Null unless the axis is a recut.
   Recutter* RecutterFor(const Axis& axis);
 
@@ -45,7 +45,7 @@ class Sweeper {
   Trials trials_;
   std::map<std::string, Recutter> recutters_;
   Inputs subject_inputs_;
-  std::optional<Answer> subject_answer_;
+  std::vector<Answer> subject_answers_;
 };
 
 }  // namespace drift

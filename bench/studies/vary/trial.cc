@@ -60,15 +60,20 @@ void Trials::Deliver(const Outputs& outputs, size_t set, Observation& seen,
     }
     return sink(set, values, seen);
   }
-  const Tensor& output = outputs.front();
-  const Layout& layout = output.layout();
+  const std::span compared = std::span(outputs).first(OutputsComparedAlong("batch", problem_));
   const int axis = OperationOf(problem_).Dissect(problem_).value().output_batch_axis;
-  std::vector<double> values(layout.Elements() / layout.shape[axis]);
+  const int64_t batch = outputs.front().layout().shape[axis];
+  std::vector<double> values;
   std::vector<double> previous;
   const Stimuli& stimuli = *present_;
-  for (int64_t position = 0; position < layout.shape[axis]; ++position) {
+  for (int64_t position = 0; position < batch; ++position) {
     if (!HoldsSubject(set, position)) continue;
-    ReadSlice(output, axis, position, values);
+    values.clear();
+    for (const Tensor& output : compared) {
+      const int64_t size = output.layout().Elements() / batch;
+      values.resize(values.size() + size);
+      ReadSlice(output, axis, position, std::span(values).last(size));
+    }
     if (stimuli.ends_in_crowd && set + 1 == stimuli.sets.size()) {
       seen.crowd.push_back(std::hash<std::string_view>()(
           {reinterpret_cast<const char*>(values.data()), std::span(values).size_bytes()}));

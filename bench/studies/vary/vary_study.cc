@@ -4,7 +4,6 @@
 #include <algorithm>
 
 #include "bench/base/text.h"
-#include "bench/plan/budget.h"
 #include "bench/studies/study.h"
 #include "bench/studies/vary/child.h"
 #include "bench/studies/vary/console.h"
@@ -31,21 +30,19 @@ std::string BatchMeaning(const Problem& problem) {
   if (one.contains("batch") && one.at("batch") != Fact(int64_t{1}))
     text += fmt::format(", and not its {} products in one call: those stayed as they were",
                         Get<int64_t>(one, "batch"));
-  if (const std::vector<Operand> outputs = operation.Results(problem); outputs.size() > 1)
-    text += fmt::format(". Only {} is compared: the other outputs are sums over the batch",
-                        outputs.front().name);
   return text;
 }
 
 // What follows the axis's name in its heading.
 std::string MeaningOf(const std::string& axis, const Problem& problem) {
-  if (axis == "batch") return BatchMeaning(problem);
   if (axis == "isa") return fmt::format(", a cap on the instruction set ({})", kIsaCaveat);
   const std::optional<Recut> recut = RecutFor(axis, problem);
-  if (!recut) return "";
+  if (!recut && axis != "batch") return "";
+  const std::string text = recut ? ": " + recut->meaning : BatchMeaning(problem);
   const std::vector<Operand> outputs = OperationOf(problem).Results(problem);
-  return ": " + recut->meaning +
-         (outputs.size() > 1 ? fmt::format(". Only {} is compared", outputs.front().name) : "");
+  if (OutputsComparedAlong(axis, problem) == outputs.size()) return text;
+  return fmt::format("{}. Only {} is compared: the other outputs are sums over the {}", text,
+                     outputs.front().name, recut ? "queries" : "batch");
 }
 
 class Varying : public Inquiry {
@@ -101,10 +98,7 @@ class VaryStudy : public Study {
     if (axes_.empty()) return;
     context["flags"]["vary"] = AxesText(axes_);
     for (const ProblemPlan& plan : plans) {
-      const Problem largest = LargestAlong(axes_, plan.problem);
-      if (plan.cases.empty() || largest == plan.problem) continue;
-      OperationOf(largest).Validate(largest);
-      RefuseIfTooLarge(largest);
+      if (!plan.cases.empty()) CheckSizesAlong(axes_, plan.problem);
     }
     // Another shard may have the cases that an axis applies to.
     if (job().selection.shard) return;
@@ -158,7 +152,11 @@ class VaryStudy : public Study {
     if (!anatomy) return "";
     const char* axis = anatomy->with_batch ? "batch" : "process";
     const char* what = anatomy->with_batch ? "other batch sizes" : "other processes";
-    if (problem.input == InputKind::kFile)
+    // A command without their paths would measure something else.
+    const auto names_a_file = [](const std::string& argument) {
+      return argument.starts_with("--python") || argument.starts_with("--kernel");
+    };
+    if (problem.input == InputKind::kFile || std::ranges::any_of(job().arguments, names_a_file))
       return fmt::format("Not tested: {}. Add --vary={} to this command.", what, axis);
     std::string flags =
         &operation == AllOperations().front() ? "" : fmt::format(" --op={}", operation.name());

@@ -152,6 +152,8 @@ class UserKernel(Framework):
         if self._ops and problem.op not in self._ops and self._families[problem.op] not in families:
             raise Unsupported(f"it computes {','.join(self._ops)}")
         taken = _match(self.function, problem, bool(self._ops))[1]
+        if "lengths" in problem.shape and "lengths" not in taken:
+            raise Unsupported("it has no parameter `lengths`, so it cannot be told of padding")
         variant = Variant("", {"parameters": ",".join(taken)})
         if self._arithmetic is not None:
             variant.settings["declares"] = str(self._arithmetic)
