@@ -156,6 +156,13 @@ def test_inputs_cut_to_tf32_are_named(bench):
     assert "cut to tf32" in row["observed"]["explanation"]
 
 
+def test_a_small_fault_in_a_few_rows_is_not_taken_for_tf32(bench):
+    inputs = tensors("f32", 16, 512)
+    outputs = outputs_of(flash, "attention", inputs)
+    outputs["y"][0, 1, -2:] *= 1.001
+    assert verdict(bench, "attention", "f32", inputs, outputs, status=3) == "unclear"
+
+
 def test_a_wrong_scale_is_named_where_rounded_scores_could_be_as_far_off(bench):
     inputs = tensors("bf16", 1, 4096, heads=16, kv_heads=2, width=64)
     outputs = outputs_of(flash, "attention", inputs, scale=0.1375)
@@ -220,12 +227,14 @@ def groups(bench, shape, axes):
 
 
 def test_a_decoded_token_depends_on_how_its_keys_are_split(bench):
+    """flash-attention's issue 1647."""
     found = groups(bench, "h16_hkv8_sq1_sk4096_d128", "batch:1..2,decode:1,16")
     assert found["split"] == {"batch": [[1], [2]], "decode": [[1], [16]]}
     assert found["online"] == {"batch": [[1, 2]], "decode": [[1, 16]]}
 
 
 def test_a_sequence_depends_on_its_neighbours_length(bench):
+    """vLLM's issue 51902."""
     found = groups(bench, "h8_sq1_sk1024_d64", "neighbours:1,1024,8192,padding:0,512")
     assert found["split"] == {"neighbours": [[1, 1024], [8192]], "padding": [[0, 512]]}
     assert found["online"] == {"neighbours": [[1, 1024, 8192]], "padding": [[0, 512]]}

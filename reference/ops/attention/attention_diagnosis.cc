@@ -18,6 +18,8 @@ using Values = std::vector<double>;
 constexpr double kLeastMisfit = 0.03;
 constexpr double kMostResidue = 0.2;
 constexpr double kFewestRows = 8;
+// Narrower inputs leave no row's relative error this small, unless it has a single key that counts.
+constexpr double kErrorOfF32 = 0x1p-19;
 
 // A way of computing that could explain an observed output.
 struct Explanation {
@@ -69,6 +71,17 @@ double RowsThatCount(const Values& error, size_t width) {
     squares.push_back(Dot(row, row));
   }
   return std::pow(Dot(error, error), 2) / Dot(squares, squares);
+}
+
+bool MostRowsAreAsInF32(const Values& observed, const Values& right, size_t width) {
+  const Values error = Minus(observed, right);
+  int64_t lead = 0;
+  for (size_t first = 0; first < error.size(); first += width) {
+    const std::span wrong(&error[first], width), value(&right[first], width);
+    if (const double size = Dot(value, value); size > 0)
+      lead += Dot(wrong, wrong) < kErrorOfF32 * kErrorOfF32 * size ? 1 : -1;
+  }
+  return lead > 0;
 }
 
 struct Fit {
@@ -165,9 +178,16 @@ Diagnosis DiagnoseAttention(const Problem& problem, const Inputs& inputs, Answer
   const std::vector<Explanation> ways = ExplanationsOf(problem, observed);
   for (const Explanation& way : ways) {
     const bool is_plain = &way == ways.data();
-    if (passes(
-            OrdinaryAttentionLimit(problem, inputs, output, reference, way.arithmetic, way.output)))
-      return conclude(is_plain ? kRounding : kReducedPrecision, way.text);
+    if (passes(OrdinaryAttentionLimit(problem, inputs, output, reference, way.arithmetic,
+                                      way.output))) {
+      if (is_plain) return conclude(kRounding, way.text);
+      if (problem.dtype != DType::kF32 ||
+          !MostRowsAreAsInF32(values, reference.value, attention.width))
+        return conclude(kReducedPrecision, way.text);
+      return conclude(kUnclear,
+                      "most rows are as accurate as f32 and some are not. Narrower inputs could "
+                      "do that only if most queries heed a single key, so suspect a fault");
+    }
     if (!is_plain) continue;
     const std::string fault = WrongScaleText(attention, inputs, reference.value, values, output);
     if (!fault.empty()) return {kBug, fault};
