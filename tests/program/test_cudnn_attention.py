@@ -166,6 +166,12 @@ def test_vary_follows_a_token_from_the_prefill_into_decoding(cudnn):
         }
 
 
+def test_the_selftest_reaches_attention_on_ampere(cudnn, bench):
+    cudnn("--op=attention", SMALL)
+    run = bench("--selftest", BOTH, "--backend=cudnn", "--search_seconds=0", gpu="a100")
+    assert run.out.count("PASS  cudnn") == 3 and "SKIP" not in run.out
+
+
 def test_the_real_library_compiles_kernels_for_the_graphs(bench, tmp_path):
     env = real_cudnn(bench, tmp_path)
     shape = "--shape=b2_h4_hkv2_sq64_sk128_d64_causal_window32_len128-70"

@@ -137,6 +137,7 @@ def test_each_norm_is_the_one_that_its_name_says(bench, tmp_path, op, count, blo
     "dtype, seed", [("f32", 1), ("f16", 1), *(("bf16", seed) for seed in range(6))]
 )
 def test_a_rows_bits_change_once_there_are_256_rows(bench, dtype, seed):
+    """vLLM's issue 48271."""
     flags = ["--op=rms_norm", "--shape=4x4096", "--threads=1", f"--dtype={dtype}", f"--seed={seed}"]
     rows = bench(*TEXTBOOK, *flags, "--vary=batch:1,2,255..257").by_variant
     assert {name: row["invariance"]["batch"] for name, row in rows.items()} == {
