@@ -239,6 +239,17 @@ def test_a_function_meets_the_operation_whose_inputs_it_names(bench, tmp_path):
     assert "no parameter epsilon" in run.by_variant["fixed_epsilon"]["message"]
 
 
+def test_one_problems_types_do_not_reach_the_next_and_the_advice_keeps_the_kernel(bench, tmp_path):
+    source = """
+import jax, numpy as np
+def mine(a: jax.Array, b): return a @ b * np.float64(1)
+"""
+    flags = kernels(tmp_path / "mine.py", source, "mine")
+    run = bench(*flags, *ALONE, "--shape=4x4x8", "--dtype=f64,f32")
+    assert [row["status"] for row in run.rows] == ["ok", "ok"]
+    assert "Try: drift_bench" not in run.prose and "to this command" in run.prose
+
+
 def test_each_kernel_is_itself_in_a_fresh_process(bench, tmp_path):
     source = (
         "import os\ndef steady(a, b): return a @ b\n"

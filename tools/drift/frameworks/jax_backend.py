@@ -215,7 +215,8 @@ class Jax(scripted.Scripted):
         return lambda *held: jax.block_until_ready(compiled(*held))
 
     def adopt(self, operand: Operand, raw: memoryview, offset: int, on_gpu: bool) -> Any:
-        stored = view(operand, raw).transpose(self._axes.get(operand.name)).copy()
+        axes = self._axes.get(operand.name, range(len(operand.shape)))
+        stored = view(operand, raw).transpose(axes).copy()
         return jax.device_put(stored, self._device(on_gpu)).block_until_ready()
 
     def store(self, value: Any, operand: Operand, raw: memoryview, on_gpu: bool) -> None:
