@@ -111,6 +111,7 @@ def test_a_killed_child_leaves_a_trace_that_a_live_side_can_continue_from(cli, m
         "trace", "-o", "t", "--values", "--", "sh", "-c", f"{PYTHON} crash.py", status=1
     ).err
     assert "wrote t: 5 operations" in error
+    assert os.fsencode(sys.executable) not in Path("t").read_bytes()  # Commands hold secrets.
     assert "A ended with status" in cli("why", "t", "t", status=3).prose
     result = cli("why", "t", f"SPOIL=1 {PYTHON} crash.py", status=1)
     assert "the arguments of aten.mul, at crash.py:5: other=2 against other=3" in result.prose

@@ -14,9 +14,11 @@ import drift
 import pytest
 import torch
 from conftest import BUILD, installed
+from drift.tracing import fixes
 from drift.tracing.tensors import digests
 from torch import nn
 from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils.checkpoint import checkpoint
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*Overriding a previously registered kernel")
 why = functools.partial(drift.why, explain=False, program=str(BUILD / "drift_bench"))
@@ -194,6 +196,40 @@ def test_random_weights_that_are_overwritten_are_no_difference(model):
     assert why(load).same is True
 
 
+def test_a_loader_differs_only_if_it_shuffles(model):
+    def run(shuffle):
+        return [model(x) for x in torch.utils.data.DataLoader(X, 8, shuffle)]
+
+    assert why(lambda: run(False)).same is True
+    assert why(lambda: run(True)).first["kind"] == "random"
+
+
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_a_data_loader_with_its_own_seed_and_workers_is_no_difference(model):
+    def run(workers):
+        return [model(x) for x in torch.utils.data.DataLoader(X, 4, num_workers=workers)]
+
+    answer = why(lambda: run(0), lambda: run(1))
+    assert answer.same is True and not answer.parted
+
+
+class Checkpointed(nn.Sequential):
+    def forward(self, x, again):
+        run = super().forward
+        return checkpoint(run, x, use_reentrant=False) if again else run(x)
+
+
+def test_recomputing_for_a_checkpoint_is_no_difference():
+    model = Checkpointed(*(nn.Linear(32, 32, bias=False) for _ in range(3)))
+
+    def step(again):
+        model.zero_grad()
+        model(X, again).square().sum().backward()
+
+    answer = why(lambda: step(False), lambda: step(True))
+    assert answer.same is True and answer.parted["B"]["phase"] == "recomputation"
+
+
 class Detour(nn.Module):
     def __init__(self, factor):
         super().__init__()
@@ -269,6 +305,89 @@ def test_what_was_not_compared_is_never_the_same(model):
     assert answer.status == 3 and "B makes 1 more call" in str(answer)
     with pytest.raises(drift.UsageError, match="ran no PyTorch operation"):
         why(lambda: None)
+
+
+class Narrowed(nn.Linear):
+    def forward(self, x, width):
+        return super().forward(x)[:, :width]
+
+
+def test_equal_tensors_do_not_make_other_results_the_same(model):
+    narrowed = Narrowed(32, 4)
+    for a, b, doubt in [
+        (lambda: narrowed(X, 4), lambda: narrowed(X, 2), "different shapes"),
+        (lambda: X + 1, lambda: (X + 1).view(32, 8), "different shapes"),
+        (lambda: {"y": model(X)}, lambda: {"y": model(X), "x": X}, "nothing to be compared"),
+        (lambda: (model(X), "yes"), lambda: (model(X), "no"), "outside PyTorch"),
+        (lambda: [].append(model(X).exp()), lambda: [].append(model(X).sin()), "last output"),
+    ]:
+        answer = why(a, b)
+        assert answer.same is None and doubt in answer.doubts[0]
+    assert "in the shared leading elements" in str(why(lambda: X[:2] + 1, lambda: X + 1))
+
+
+def test_a_custom_backward_is_named_with_its_own_line():
+    class Tanh(torch.autograd.Function):
+        @staticmethod
+        def forward(context, x):
+            context.save_for_backward(y := x.tanh())
+            return y
+
+        @staticmethod
+        def backward(context, dy):
+            return dy * (1 - context.saved_tensors[0] ** 2.01).nan_to_num()
+
+    class Layer(nn.Linear):
+        def forward(self, x, activation):
+            return activation(super().forward(x))
+
+    layer = Layer(32, 4)
+
+    def gradient(activation):
+        return lambda: torch.autograd.grad(layer(X, activation).sum(), layer.weight)
+
+    first = why(gradient(torch.tanh), gradient(Tanh.apply)).first
+    assert (first["kind"], first["phase"]) == ("sequence", "backward")
+    assert first["source"].endswith(f"py:{Tanh.backward.__code__.co_firstlineno + 2}")
+
+
+def test_what_attention_saves_for_its_gradient_is_not_blamed_as_an_input():
+    class Other(TorchDispatchMode):
+        on = False
+
+        def __torch_dispatch__(self, func, types, args=(), kwargs=None):
+            result = func(*args, **(kwargs or {}))
+            if self.on and func.name().endswith("attention_for_cpu"):
+                result[1].copy_(one_ulp_up(result[1]))
+            return result
+
+    def gradient(on):
+        other.on, q = on, Q.clone().requires_grad_()
+        return torch.autograd.grad(SDPA(q, q, q).sum(), q)
+
+    with Other() as other:
+        answer = why(lambda: gradient(False), lambda: gradient(True))
+    assert [kind[2:] for kind in kinds(answer)] == [("operation", "rounding")]
+
+
+def test_a_fix_must_also_cover_what_follows_the_model():
+    model = nn.Sequential(nn.Embedding(8, 4), nn.Tanh())
+    ids = torch.arange(8).view(4, 2)
+
+    def run(batch):
+        model(ids[:batch]).sigmoid()
+
+    def sigmoid(x):
+        return one_ulp_up(torch.sigmoid(x, out=torch.empty_like(x)))
+
+    def tanh(y):
+        return one_ulp_up(y) if torch.backends.mha.get_fastpath_enabled() else y
+
+    spoiled = with_tanh(tanh, kernel("sigmoid", sigmoid)(lambda: run(4)))
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(fixes, "_candidates", lambda *_: [fixes._NO_FAST_PATH])
+        fix = why(lambda: run(1), spoiled, fix=True).fixes[0]
+    assert not fix["verified"] and "outside the model" in fix["reason"]
 
 
 def test_a_model_on_another_thread(model):

@@ -1,6 +1,7 @@
 """Saved traces: what they hold, what they can tell, and what happens when they are damaged."""
 
 import json
+import os
 import shutil
 from pathlib import Path
 
@@ -30,7 +31,7 @@ class Exact(nn.Module):
 
 
 def save(path, run):
-    begin_trace(path, ["python", "exact.py"])
+    begin_trace(path)
     folder = Path(f"{path}.folder")
     folder.mkdir()
     tracer = Tracer(Job(str(folder), "operations", str(path)))
@@ -123,6 +124,7 @@ def test_a_trace_is_small_and_holds_no_values(tmp_path):
     contents = trace_file.survey(path)
     assert path.stat().st_size < 1000 * contents.operations and not contents.has_values
     assert all(json.loads(line) for line in path.read_text().splitlines())
+    assert os.path.dirname(__file__) not in path.read_text()
 
 
 def test_a_trace_that_is_cut_anywhere_is_usable_and_never_the_same(cli, tmp_path):

@@ -52,7 +52,7 @@ def run(arguments: argparse.Namespace) -> int:
         raise errors.UsageError(f"{path} is no trace, so it is not replaced; name another")
     # An earlier trace is kept until this one holds something.
     partial = f"{os.path.realpath(path)}.partial" if os.path.exists(path) else os.path.abspath(path)
-    begin_trace(partial, command)
+    begin_trace(partial)
     contents = None
     try:
         with tempfile.TemporaryDirectory(prefix="drift-trace-") as folder:

@@ -39,6 +39,8 @@ def gaps(found: Found) -> list[str]:
             said.append(f"{label} makes {text.count(calls, 'more call')} of a model")
     if (left := counts["outputs_not_compared"]) and not said:
         said.append(f"{text.count(left, 'output')} had nothing to be compared with")
+    if misshapen := counts["outputs_of_other_shapes"]:
+        said.append(f"the sides give {text.count(misshapen, 'output')} different shapes")
     if counts["outputs_partly_compared"]:
         said.append("the traces hold digests of only the first sample, and 16 of its positions")
     return said
@@ -80,6 +82,8 @@ class Answer:
         left_out = counts["not_compared"] + counts["only_A"] + counts["only_B"]
         if not outputs["compared"] and (left_out or not counts["compared"]):
             doubts.append("no output was compared, and not every operation")
+        elif counts["loose_ends"] and not doubts:
+            doubts.append("the sides run different operations after their last output")
         found = (traced.first, traced.causes, operations, traced.parted)
         return Answer(sides, outputs, *found, plain.depth, doubts, from_values)
 

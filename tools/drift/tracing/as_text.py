@@ -54,7 +54,7 @@ def module_of(finding: Finding) -> str:
 def _where(finding: Finding) -> str:
     words = finding["op"]
     if finding["phase"]:
-        words += " in the backward pass" if finding["phase"] == "backward" else " in the optimiser"
+        words += f" in the {finding['phase']}" + " pass" * (finding["phase"] == "backward")
     if module := module_of(finding):
         words += f" of {module}" if finding["phase"] else f" in {module}"
     if finding.get("process", MAIN) != MAIN:

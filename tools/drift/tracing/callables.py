@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
+import hashlib
 import random
 import sys
 import threading
@@ -11,6 +12,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 import torch
+from torch.utils._pytree import tree_leaves
 
 from drift.frameworks.torch_backend import switches
 from drift.portable_torch.settings import portable
@@ -28,7 +30,7 @@ def _applied(change: Change) -> Iterator[None]:
         fast_path, threads = torch.backends.mha.get_fastpath_enabled(), torch.get_num_threads()
         undo.callback(torch.backends.mha.set_fastpath_enabled, fast_path)
         undo.callback(lambda: threads == torch.get_num_threads() or torch.set_num_threads(threads))
-        for function, arguments in switches():
+        for function, arguments in reversed(switches()):
             undo.callback(function, *arguments)
         if any("seed" in line for line in change.code):
             undo.enter_context(torch.random.fork_rng())
@@ -60,6 +62,17 @@ def _watching(function: Any, hooks: Hooks) -> Iterator[Any]:
         yield hooks.watched(function) if original(function) else function
 
 
+def _digest_of_rest(result: Any) -> str:
+    """Of text, numbers and arrays. Other objects may hold addresses."""
+    digest = hashlib.sha256()
+    for leaf in tree_leaves(result):
+        if hasattr(leaf, "__array_interface__") and getattr(leaf, "dtype", None) != "O":
+            digest.update(leaf.tobytes())
+        elif isinstance(leaf, (str, bytes, int, float)):
+            digest.update(f"{leaf!r},".encode())
+    return digest.hexdigest()
+
+
 class Callables:
     are_processes = False
 
@@ -83,6 +96,7 @@ class Callables:
             finally:
                 tracer.finish()
             run = Run.collect(job, 0)
+            run.returned = _digest_of_rest(result)
             if job.rehearse and tracer.hooks.rehearsal.calls is not None:
                 run.processes[0]["seconds"] = timing.fastest(function)
         return run

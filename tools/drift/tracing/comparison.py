@@ -143,7 +143,11 @@ class Comparison:
         outputs = [(x, y, self._compare(x, y, frame)) for x, y in _paired(a, b, "outputs")]
         known = [(x, y, found) for x, y, found in outputs if found]
         pairs = [pair for pair in known if pair[2].differs]
-        self.findings.note(a, b, known, len(outputs) - len(known) if outputs else 1)
+        unknown = len(outputs) - len(known) if outputs else 1
+        if "final" in b and frame.is_identity and outputs:
+            unknown += len(a["outputs"]) + len(b["outputs"]) - 2 * len(outputs)
+            self.findings.note_shapes(known, same_input=bool(frame.b.rows))
+        self.findings.note(a, b, known, unknown)
         if not self.causes:
             return ""
         if b["kind"] != "op":

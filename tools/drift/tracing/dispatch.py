@@ -24,6 +24,7 @@ _BLANK = ("empty", "new_empty", "resize_", "_efficientzerotensor")
 _OVERWRITING = {"copy_", "fill_", "zero_", "normal_", "uniform_", "bernoulli_", "random_"}
 _OVERWRITING |= {"exponential_", "broadcast_"}
 _SHAPE_ONLY = ("new_", "_like")
+_UNSAID = ("pin_memory", "non_blocking", "filename")
 # Later outputs are seeds, workspaces or uninitialised memory.
 _REAL_OUTPUTS = {"_scaled_dot_product": 1, "cudnn_batch_norm": 3, "_embedding_bag": 1}
 _REAL_OUTPUTS |= {"mkldnn_rnn_layer": 3, "_cudnn_rnn": 3, "_ctc_loss": 1}
@@ -86,7 +87,7 @@ def _scalars(named: dict[str, Any]) -> str:
             return all(map(is_plain, value))
         return isinstance(value, (int, float, str, torch.dtype))
 
-    words = ", ".join(f"{k}={v}" for k, v in named.items() if is_plain(v) and k != "pin_memory")
+    words = ", ".join(f"{k}={v}" for k, v in named.items() if is_plain(v) and k not in _UNSAID)
     return words if len(words) <= 120 else f"{words[:108]}...{zlib.crc32(words.encode()):08x}"
 
 
@@ -179,7 +180,12 @@ class Mode(TorchDispatchMode):  # type: ignore[misc]
             written = [
                 named[k] for k in ("running_mean", "running_var") if named.get(k) is not None
             ]
-        outputs = [t for _, t in leaves(result)][: traits.outputs]
+        if named.get("non_blocking") and torch.cuda.is_initialized():
+            torch.cuda.synchronize()  # The host's copy would be read before it arrives.
+        results = [t for _, t in leaves(result)]
+        outputs = results[: traits.outputs]
+        for t in results[len(outputs) :]:  # Or the backward pass would blame them as its inputs.
+            describer.written(t, None, blank=True)
         outputs += [t for t in written if not any(t is output for output in outputs)]
         if traits.role == "lists":
             pieces = list(_by_element(named, inputs, outputs))

@@ -42,6 +42,9 @@ class Findings:
         self.worst_output: Finding | None = None
         self.parted: dict[str, Finding] = {}  # Each side's first operation without a partner.
         self.unpaired: dict[tuple[str, str, str], Finding] = {}  # In this call.
+        # Outside models: each side's latest unpaired operation, unless an output followed it.
+        self.last_alone, self.last_output = [-1, -1], [-1, -1]
+        self.paired_outside: set[str] = set()
         self.depth: list[dict[str, Any]] = []
         self.depth_call: int | None = None  # The first call in which a module's output differs.
 
@@ -103,6 +106,9 @@ class Findings:
         label = self.labels[side]
         if record["kind"] == "op":
             self.counts[f"only_{label}"] += 1
+            repeats = self.shared and record["op"] in self.paired_outside  # For further samples.
+            if not (record.get("module") or record.get("phase") or repeats):
+                self.last_alone[side] = max(self.last_alone[side], record["n"])
             key = (label, record.get("module", ""), record["op"])
             self.unpaired.setdefault(key, {**self.locate(record), "side": label})
             self.parted.setdefault(
@@ -111,11 +117,23 @@ class Findings:
         elif "final" in record:
             self.counts["outputs_not_compared"] += 1
 
+    def note_shapes(self, known: list[tuple[Tensor, Tensor, Difference]], same_input: bool) -> None:
+        """Of outputs, where no batch or padding is known to differ."""
+        for x, y, found in known:
+            if [n for n in x["shape"] if n != 1] != [n for n in y["shape"] if n != 1]:
+                if same_input or found.part.is_whole:
+                    self.counts["outputs_of_other_shapes"] += 1
+                else:
+                    self.shared = self.shared or "leading elements"
+
     def note(
         self, a: Record, b: Record, known: list[tuple[Tensor, Tensor, Difference]], unknown: int
     ) -> None:
         pairs = [pair for pair in known if pair[2].differs]
+        if b["kind"] == "op" and not b.get("module"):
+            self.paired_outside.add(b["op"])
         if "final" in b:
+            self.last_output = [a["n"], b["n"]]
             self.counts["outputs_compared"] += len(known)
             self.counts["outputs_differing"] += len(pairs)
             self.counts["outputs_not_compared"] += unknown
@@ -157,6 +175,7 @@ class Findings:
 
     def as_json(self) -> dict[str, Any]:
         extra = {f"calls_only_{label}": n for label, n in zip(self.labels, self.extra_calls)}
+        extra["loose_ends"] = sum(x > y for x, y in zip(self.last_alone, self.last_output))
         return {
             "counts": {**self.counts, **extra},
             "shared": self.shared,

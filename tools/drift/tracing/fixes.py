@@ -9,7 +9,7 @@ from typing import Any
 
 from drift.errors import NotPortableError, UsageError
 from drift.frameworks.settings import Setting
-from drift.frameworks.torch_settings import SETTINGS
+from drift.frameworks.torch_settings import NO_MATMUL_TF32, SETTINGS
 from drift.tracing.answer import Answer, failures, gaps
 from drift.tracing.findings import Finding
 from drift.tracing.passes import Pass, Passes
@@ -22,11 +22,9 @@ _ALL_SEEDS = Setting(
     "seed:all",
     ("import random, numpy", "random.seed(0)", "numpy.random.seed(0)", "torch.manual_seed(0)"),
 )
+_HASH_SEED = Setting("hash_seed", env={"PYTHONHASHSEED": "0"})  # It orders sets of strings.
 _EAGER = Setting("eager", ('torch.compiler.set_stance("force_eager")',))
 _NO_FAST_PATH = Setting("fast_path:off", ("torch.backends.mha.set_fastpath_enabled(False)",))
-_NO_TF32 = Setting(
-    "matmul_tf32:off", ("torch.backends.cuda.matmul.allow_tf32 = False",), "gpu", "", "f32"
-)
 # By what they usually cost. Any other comes after these.
 _CHEAPEST_FIRST = "environment fast_path deterministic cudnn_deterministic mkl_cbwr:auto_strict"
 _CHEAPEST_FIRST += " blas reduced_reduction split_k tf32 matmul_tf32 sdpa eager threads"
@@ -57,8 +55,8 @@ def _candidates(passes: Passes, answer: Answer, plain: Pass) -> list[Setting]:
     processes = [p for run in plain.runs.values() for p in run.processes if p["process"]]
     found = [
         setting
-        for setting in (*SETTINGS, _NO_TF32)
-        if (setting is _NO_TF32 or all(setting.name in p["offered"] for p in processes))
+        for setting in SETTINGS
+        if (setting is NO_MATMUL_TF32 or all(setting.name in p["offered"] for p in processes))
         and not (setting.cuts_to or setting.lasting)
         and any(_concerns(setting, cause) for cause in causes)
     ]
@@ -100,6 +98,11 @@ def _seconds(done: Pass) -> float:
     return sum(max(run.each("seconds"), default=0.0) for run in done.runs.values())
 
 
+def _after_the_model(causes: Sequence[Finding]) -> bool:
+    """Where the sides' shapes differ, no output shows what these did."""
+    return any(c["kind"] == "operation" and "" in c["names"] and not c["phase"] for c in causes)
+
+
 class _Trials:
     def __init__(self, passes: Passes, answer: Answer, plain: Pass) -> None:
         self.passes, self.answer, self.plain = passes, answer, plain
@@ -118,6 +121,9 @@ class _Trials:
                 return "operations still differ", done
         elif not counts["outputs_compared"]:
             return "no output was compared", done
+        elif done.found.shared and _after_the_model(self.answer.causes):
+            if _after_the_model(self.passes.both("operations", doing, change).found.causes):
+                return "operations outside the model still differ", done
         return "", done
 
     def works(self, *settings: Setting) -> bool:
@@ -166,8 +172,10 @@ def try_all(passes: Passes, answer: Answer, plain: Pass) -> None:
         candidates = [setting for setting in candidates if not setting.env]
     kinds = {cause["kind"] for cause in answer.causes}
     base = []
-    if "random" in kinds or (answer.not_repeatable and kinds & {"input", "weight"}):
-        if trials.works(_SEED) or (kinds != {"random"} and trials.works(_ALL_SEEDS)):
+    if "random" in kinds or (answer.not_repeatable and kinds & {"input", "weight", "argument"}):
+        seeds = [[_SEED], [_ALL_SEEDS]]
+        seeds += [[_HASH_SEED], [_HASH_SEED, _ALL_SEEDS]] * passes.sides.are_processes
+        if any(trials.works(*settings) for settings in seeds):
             return
         base = [_SEED]
     if kinds & {"operation", "sequence"} or not kinds:

@@ -210,7 +210,7 @@ class Hooks:
                 if outermost and not self.phase:
                     self.seconds += self._clock() - began
                 in_depth = self.level == "modules" and tracer.calls <= _CALLS_IN_DEPTH
-                if outermost or self.mode or in_depth:
+                if outermost or ((self.mode or in_depth) and self.phase != "backward"):
                     self.result(record, result)
                 return result
 

@@ -83,6 +83,8 @@ def of_two_programs(sides: Sides, folder: Path, options: Options, twice: bool = 
     for label, run in traced.runs.items():
         _require_work(label, sides.titles[label], run, traced=True)
     doubts = failures(plain.runs) or [f"when traced, {x}" for x in failures(traced.runs)]
+    if plain.runs["A"].returned != plain.runs["B"].returned and not plain.found.shared:
+        doubts.append("the functions return different values outside PyTorch")
     answer = Answer.of(sides.titles, plain.found, traced.found, doubts, from_values=True)
     with ThreadPoolExecutor(1) as pool:
         judging = pool.submit(verdicts.complete, answer, plain.runs, folder, options)
@@ -123,7 +125,7 @@ def with_traces(
     (saved,), (live,) = traces, sides.titles
     passes = Passes(sides, folder, options.save)
     passes.labels = [saved, live]
-    begin_trace(path := str(folder / "trace"), [])
+    begin_trace(path := str(folder / "trace"))
     traced = passes.alone(live, "operations", f"tracing {live}", write=path)
     _require_work(live, titles[live], traced, traced=True)
     contents[live] = trace_file.survey(path)

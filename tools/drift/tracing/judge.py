@@ -62,7 +62,7 @@ def _widened(value: Any, noise: Any = None, copy: bool = True) -> Any:
         return value
     wide = value.to("cpu", torch.float64 if value.is_floating_point() else None, copy=copy)
     if noise is not None and wide.is_floating_point() and wide.numel():
-        shares = torch.rand(min(wide.numel(), 4099), generator=noise, dtype=torch.float64)
+        shares = wide.new_empty(min(wide.numel(), 4099)).uniform_(generator=noise)
         shares = 1 + 4 * _NUDGE * (shares - 0.5)
         shares = shares.repeat(-(-wide.numel() // len(shares)))[: wide.numel()]
         wide.mul_(shares.view(wide.shape))

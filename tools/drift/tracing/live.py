@@ -31,7 +31,7 @@ def _with_theirs(a: Tensor, b: Tensor, part: Part) -> tuple[Any, Any]:
     theirs = _shared(from_bytes(a), part, 0)
     dtype = torch.promote_types(theirs.dtype, b["_tensor"].dtype)
     merged = b["_tensor"].to("cpu", dtype, copy=True, memory_format=torch.contiguous_format)
-    mask = torch.zeros(merged.shape, dtype=torch.bool)
+    mask = torch.zeros_like(merged, dtype=torch.bool)
     _shared(merged, part, 1).copy_(theirs)
     _shared(mask, part, 1).fill_(True)
     return merged, mask

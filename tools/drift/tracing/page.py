@@ -59,7 +59,9 @@ def _figure(answer: Answer) -> list[str]:
         marks.append(f'<circle class="{kind}" cx="{x:.1f}" cy="{y:.1f}" r="3.5">{title}</circle>')
         if index % -(-len(points) // 16) == 0:
             place = f'transform="translate({x:.1f},{_EQUAL + 14}) rotate(-55)" text-anchor="end"'
-            marks.append(f"<text {place}>{_text(point['module'][-20:])}</text>")
+            name = point["module"]
+            name = name if len(name) <= 20 else name[-21:].split(".", 1)[-1]
+            marks.append(f"<text {place}>{_text(name)}</text>")
     what = "The relative L2 difference" if measured else "A lower bound on the largest difference"
     caption = f"{what} in each module's output, in the order in which they return. Orange modules"
     caption += " hold a cause, and the others inherit. Point at a mark for its name."

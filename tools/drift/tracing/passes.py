@@ -74,10 +74,9 @@ def compare_files(paths: dict[str, str], contents: dict[str, trace_file.Contents
     return Found(parts, [name for name in leaders if name not in followed])
 
 
-def begin_trace(path: str | Path, command: list[str]) -> None:
+def begin_trace(path: str | Path) -> None:
     with trying(f"write {path}"), open(path, "wb") as file:
-        head = {"drift_trace": trace_file.VERSION, "command": command}
-        trace_file.append(file.fileno(), head)
+        trace_file.append(file.fileno(), {"drift_trace": trace_file.VERSION})
 
 
 @dataclasses.dataclass
@@ -120,7 +119,7 @@ class Passes:
             os.mkfifo(trace)
             lead.value_bytes = 1 << 62
         else:
-            begin_trace(trace, [])
+            begin_trace(trace)
             room = shutil.disk_usage(self.folder).free // 4
             lead.value_bytes = room if level == "operations" else min(room, _OUTPUT_BYTES)
             follow.announce = os.path.join(follow.folder, "ready")

@@ -12,7 +12,12 @@ import torch
 _OURS = os.path.dirname(os.path.dirname(os.path.abspath(__file__))) + os.sep
 _TORCH = os.path.dirname(torch.__file__) + os.sep
 _STANDARD = os.path.dirname(os.__file__) + os.sep
-_LOADERS = ("nn/init.py", "nn/modules/module.py", "torch/serialization.py")
+_LOADERS = (
+    "nn/init.py",
+    "nn/modules/module.py",
+    "torch/serialization.py",
+    "utils/data/dataloader.py",
+)
 
 
 @functools.lru_cache(maxsize=4096)
@@ -24,7 +29,8 @@ def _owner(path: str) -> tuple[str, str]:
         return "torch" if path.startswith(_TORCH) else "hidden", os.path.basename(path)
     if "site-packages" in path or "dist-packages" in path:
         return "library", os.path.basename(path)
-    return "user", path.removeprefix(os.getcwd() + os.sep)
+    name = path.removeprefix(os.getcwd() + os.sep)  # A trace is shared, so it names no more.
+    return "user", os.path.basename(name) if os.path.isabs(name) else name
 
 
 def is_users(frame: FrameType) -> bool:
@@ -46,15 +52,17 @@ def here() -> tuple[str, str]:
 
 
 def is_setting_up() -> bool:
-    """Whether a library is being imported, or a model built or loaded.
+    """Whether a library is being imported, a model built, or a model or batch loaded.
 
-    Much of that is overwritten. What lasts is compared where it is used, as a weight.
+    Much of that is overwritten. What lasts is compared where it is used, as a weight or input.
     """
     frame: FrameType | None = sys._getframe(1)
     in_library = True
     while frame:
         code = frame.f_code
         in_library &= not is_users(frame)
+        if code.co_filename.endswith("torch/utils/data/sampler.py"):
+            return False  # So that a shuffle is named as a random draw.
         if code.co_filename.endswith(_LOADERS) or code.co_name == "from_pretrained":
             return True
         if in_library and code.co_filename.startswith("<frozen importlib"):

@@ -36,6 +36,7 @@ class Run:
     status: int
     processes: list[dict[str, Any]]  # One for each that imported PyTorch.
     last_words: str = ""
+    returned: str = ""  # A digest of what a function returned besides tensors.
 
     @staticmethod
     def collect(job: Job, status: int, last_words: str = "") -> Run:
@@ -101,11 +102,11 @@ def _last_words(log: Path) -> str:
 
 
 def _stop(process: subprocess.Popen[bytes]) -> None:
-    for number in (signal.SIGTERM, signal.SIGKILL):  # A launcher needs time to stop its workers.
-        if process.poll() is None:
-            os.killpg(process.pid, number)
-            with contextlib.suppress(subprocess.TimeoutExpired):
-                process.wait(5)
+    if process.poll() is None:
+        for number in (signal.SIGTERM, signal.SIGKILL):  # Its children may outlive the shell.
+            with contextlib.suppress(ProcessLookupError, subprocess.TimeoutExpired):
+                os.killpg(process.pid, number)
+                process.wait(5)  # A launcher needs time to stop its workers.
 
 
 class Commands:

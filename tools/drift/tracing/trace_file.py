@@ -27,8 +27,8 @@ _TYPES: dict[str, Any] = {
     **dict.fromkeys([*_WORDS.split(), "sample", "positions", "problem", "torch"], str),
     **dict.fromkeys(["n", "from", "bytes", "batch", "tokens", "past", "threads"], int),
     **dict.fromkeys(["shape", "lead", "trail"], [int]),
-    **dict.fromkeys(["rows", "command"], [str]),
     **dict.fromkeys(["inputs", "outputs"], [dict]),
+    "rows": [str],
     "stats": [float],
 }
 _NEEDED = {
@@ -118,7 +118,6 @@ def read(file: BinaryIO, process: str | None = None, check: bool = False) -> Ite
 
 @dataclass
 class Contents:
-    command: list[str]
     processes: dict[str, Record] = field(default_factory=dict)
     calls: int = 0
     operations: int = 0
@@ -141,8 +140,7 @@ def survey(path: str) -> Contents:
             if head["drift_trace"] != VERSION:
                 theirs = f"{path} has version {head['drift_trace']} of the trace format"
                 raise UsageError(f"{theirs}, and this drift reads version {VERSION}")
-            _check({**head, "kind": "head"})
-            contents = Contents(head.get("command", []))
+            contents = Contents()
             for record in read(file, check=True):
                 number, contents.whole_bytes = number + 1, file.tell()
                 if record["kind"] == "process":

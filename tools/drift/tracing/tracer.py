@@ -49,9 +49,10 @@ class Tracer:
         self._reset()
 
     def _reset(self) -> None:
+        self.pid = os.getpid()
         self.name: str | None = None  # Until the first record.
         self.count = self.operations = self.calls = self.cached = 0
-        self.quiet = self.finished = self.released = False
+        self.quiet = self.finished = self.released = self.crashed = False
         self.descriptor: int | None = None
         self.source: Any = None
         self.comparison: Comparison | None = None
@@ -79,7 +80,13 @@ class Tracer:
         self.descriptor = self.source = None
 
     def is_listening(self) -> bool:
-        return not (self.quiet or self.finished) and self.hooks.owns_thread()
+        if self.quiet or self.finished or self.pid != os.getpid():  # A function may fork.
+            return False
+        if torch.cuda.is_initialized() and torch.cuda.is_current_stream_capturing():
+            # Reading a value or waiting for the device would break the capture.
+            self.failure = self.failure or "a CUDA graph's replays cannot be seen"
+            return False
+        return self.hooks.owns_thread()
 
     @contextlib.contextmanager
     def recording(self) -> Iterator[None]:
@@ -100,13 +107,18 @@ class Tracer:
         if (node := torch._C._current_autograd_node()) is not None and not self.hooks.stack:
             if "CompiledFunction" in node.name():
                 return None
-            return {"module": "", **self.nodes.get(node._sequence_nr(), {}), "phase": "backward"}
+            place = {"module": "", **self.nodes.get(node._sequence_nr(), {}), "phase": "backward"}
+            if isinstance(node, torch.autograd.function.BackwardCFunction):  # It has its own lines.
+                place["source"], place["site"] = places.here()
+            return place
         source, site = places.here()
         place = {**self.hooks.place(), "source": source, "site": site}
-        if torch.is_grad_enabled() and node is None:
-            self.nodes.setdefault(torch.autograd._get_sequence_nr() - 1, place)
-            if len(self.nodes) > _MOST_NODES:
-                self.nodes.popitem(last=False)
+        if node is not None:  # A checkpoint's forward pass, which is no partner for a gradient.
+            place["phase"] = "recomputation"
+        # Without gradients too, as in an autograd.Function's forward.
+        self.nodes.setdefault(torch.autograd._get_sequence_nr() - 1, place)
+        if len(self.nodes) > _MOST_NODES:
+            self.nodes.popitem(last=False)
         return place
 
     def wait_for_turn(self) -> None:
@@ -225,7 +237,7 @@ class Tracer:
         whole_run = self.reported - self.began - self.overhead
         result = {
             "process": self.name,
-            "finished": finished,
+            "finished": finished and not self.crashed,
             "operations": self.operations,
             "calls": self.calls,
             "cached": self.cached,
@@ -278,6 +290,11 @@ def start() -> None:
         finally:
             leave(status)
 
+    def finish() -> None:
+        uncaught = getattr(sys, "last_traceback", None)  # A pipeline would hide the exit status.
+        tracer.crashed = uncaught is not None and uncaught.tb_frame.f_back is None
+        tracer.finish()
+
     os._exit = finish_and_leave  # type: ignore[assignment]  # As multiprocessing's children do.
-    atexit.register(tracer.finish)
+    atexit.register(finish)
     os.register_at_fork(after_in_child=tracer.after_fork)
