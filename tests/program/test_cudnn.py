@@ -344,6 +344,9 @@ def test_the_real_library_accepts_the_search(bench):
         return bench("--benchmark_list_tests", *flags, gpu=gpu, env=env).out.split()
 
     layer = ("--shape=n8_c64_h32_w32_k64_r3_s3_pad1_nhwc", "--benchmark_filter=cudnn/engine:")
+    others = ("--shape=n4_c16_w25_k32_s3,n1_c16_d8_h32_w32_k16_t3_r3_s3_ndhwc", "--op=conv")
+    listed_others = names("a100", *CUDNN, *others, layer[1], "--dtype=bf16", "--search_seconds=0")
+    assert len({name.split("/cudnn/")[0] for name in listed_others}) == 6
     quick = names("h100", *CUDNN, *layer, "--op=conv", "--dtype=f32,f16,bf16")
     assert len(set(quick)) == len(quick)
     problems = {}

@@ -150,6 +150,12 @@ def test_an_axis_that_cannot_apply_says_what_it_needs(bench):
     assert "--vary=padding needs values below 1048576" in said and "2^27" in said
 
 
+def test_the_conclusion_speaks_of_defaults_only_if_one_ran(bench):
+    flags = ["--op=attention", "--shape=sq1_sk600_d8", "--vary=batch:1,2,padding:0,512", *ONE]
+    said = bench(*flags, "--benchmark_filter=splits:4|reference").prose
+    assert "Changed the bits: padding. Changed none, where it ran: batch." in said
+
+
 def test_the_conclusion_says_that_it_leaves_races_out(bench):
     flags = ["--op=scatter_add", "--shape=n64_d2_into2", "--backend=splitk", "--vary=n,threads:1,2"]
     assert "ran: n, threads. That leaves out the variants that vary" in bench(*flags, *ONE).prose

@@ -197,10 +197,13 @@ class Paragraph {
 std::string Conclusion(const std::vector<std::string>& axes, const std::vector<Row>& rows) {
   std::array<std::vector<std::string>, 3> lists;
   bool any_varies = false;
+  bool any_default = false;
   for (const std::string& axis : axes) {
     size_t list = lists.size();
     for (const Row& row : rows) {
-      if (!row.parts["invariance"].contains(axis) || row.source == Source::kModelled) continue;
+      if (!row.parts["invariance"].contains(axis)) continue;
+      if (row.source == Source::kModelled || (row.is_reference && rows.size() > 1)) continue;
+      any_default |= row.variant.is_default;
       const Json& sweep = row.parts["invariance_sweep"][axis];
       const bool varies = row.verdict.distinct > 1 || !sweep["declared_to_vary"].empty();
       any_varies |= varies;
@@ -215,8 +218,9 @@ std::string Conclusion(const std::vector<std::string>& axes, const std::vector<R
                             "Changed none, where it ran"};
   std::string text;
   for (size_t i = 0; i < lists.size(); ++i) {
-    const char* opening =
-        i == 1 && lists[0].empty() ? "Changed the bits, but of no default" : openings[i];
+    const char* opening = i != 1 || !lists[0].empty() ? openings[i]
+                          : any_default               ? "Changed the bits, but of no default"
+                                                      : "Changed the bits";
     if (!lists[i].empty())
       text += Wrapped(fmt::format("{}: {}.", opening, fmt::join(lists[i], ", ")), 2);
   }
