@@ -110,6 +110,7 @@ def test_the_gate_fails_when_pytorch_changes_its_bits(bench, tmp_path):
     assert not all(plain_verdicts(rows, tmp_path, OLD_CPU).values())
     changed = gate("usual.json", "old_cpu.json")
     assert changed.returncode == 1 and "torch/default" in changed.stdout
+    assert changed.stdout.startswith("Different variables, different bits")
     assert gate("usual.json", "usual.json").returncode == 0
 
 
@@ -158,7 +159,7 @@ def test_compiling_is_a_variant_of_a_wide_search(bench, tmp_path):
 def test_masks_padding_and_narrow_types_pass_the_checks(bench):
     shapes = "b2_h2_hkv1_sq9_sk9_d8_window3_len9-4,b1_h1_hkv1_sq9_sk5_d8_causal,10x37"
     flags = ["--op=attention_grad,log_softmax,softmax_grad,layer_norm_grad", f"--shape={shapes}"]
-    run = bench(*QUICK, *flags, "--dtype=bf16", "--backend=torch,jax", "--threads=2", "--runs=1")
+    run = bench(*QUICK, *flags, "--dtype=bf16", "--backend=torch,jax", "--threads=2")
     assert len({(row["problem"], row["backend"]) for row in run.rows}) == 10
 
 

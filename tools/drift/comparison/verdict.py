@@ -42,6 +42,8 @@ def _setup_words(comparison: Comparison) -> str:
         return "Different GPUs"
     if _frameworks(comparison.a) != _frameworks(comparison.b):
         return "Different frameworks"
+    # Which kernels a library chose is an effect, and no version.
+    changed = [d for d in changed if not d.name.endswith(("_cpu_capability", "_openblas_kernel"))]
     nouns = {setup.HARDWARE: "hardware", setup.SOFTWARE: "versions", setup.VARIABLE: "variables"}
     for kind, noun in nouns.items():
         if any(difference.kind == kind for difference in changed):
