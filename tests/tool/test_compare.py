@@ -305,9 +305,9 @@ def test_a_cpus_bits_never_speak_for_a_gpu(cli, save, codes):
 
 
 def test_a_fingerprint_with_a_further_operation_keeps_its_other_codes(cli, save):
-    codes, softmax = {"gemm/eigen": "11111111"}, row("eigen/a", problem="softmax/f32/8x8/uniform")
+    codes, other = {"gemm/eigen": "11111111"}, row("eigen/a", problem="conv_fwd/f32/8x8x8/uniform")
     older = save(row("eigen/a"), fingerprint=codes)
-    newer = save(row("eigen/a"), softmax, fingerprint={**codes, "softmax/eigen": "22222222"})
+    newer = save(row("eigen/a"), other, fingerprint={**codes, "conv_fwd/eigen": "22222222"})
     result = cli("compare", older, newer, "--fail-on=bits")
     assert "1 of 1 fingerprint code unchanged" in result.verdict
 
