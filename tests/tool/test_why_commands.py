@@ -8,7 +8,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from conftest import BUILD, ROOT
+from conftest import BUILD
 from drift.tracing import trace_file
 
 PYTHON = shlex.quote(sys.executable)
@@ -20,33 +20,33 @@ def finds_the_build(monkeypatch):
     monkeypatch.setenv("PATH", f"{BUILD}{os.pathsep}{os.environ['PATH']}")
 
 
-def test_the_example_gets_a_fix_that_a_plain_run_confirms(cli):
-    # Every BLAS has another kernel for a single row.
-    run = f"{PYTHON} {ROOT}/examples/run.py --prompt Hello --batch"
-    result = cli("why", f"{run} 1", f"{run} 8", "--fix", "--json=why.json", PROGRAM, status=1)
+LAYER = """import torch
+torch.manual_seed(0)
+model = torch.nn.Sequential(torch.nn.Linear(256, 32), torch.nn.ReLU())
+print(model(torch.rand(8, 256)).tolist())
+"""
+
+
+def test_a_fix_is_one_that_a_plain_run_confirms(cli):
+    Path("layer.py").write_text(LAYER)
+    sides = [f"{PYTHON} layer.py", f"MKL_CBWR=COMPATIBLE {PYTHON} layer.py"]  # With no FMA.
+    result = cli("why", *sides, "--fix", "--json=why.json", PROGRAM, status=1)
     answer = json.loads(Path("why.json").read_text())
     assert len(result.out.splitlines()) < 25
-    first = answer["first"]
-    assert (first["op"], first["module"]) == ("aten.addmm", "transformer.h.0.attn.c_attn")
-    line = (
-        (ROOT / "examples/run.py").read_text().splitlines()[int(first["source"].split(":")[1]) - 1]
-    )
-    assert "model(**inputs)" in line
-    assert {(c["verdict"], c["judged_by"]) for c in answer["causes"]} == {
-        ("rounding", "drift_bench")
-    }
-    orders = answer["causes"][0]["orders"]
-    assert orders["A"]["summary"] != orders["B"]["summary"]
-    alone = f"{answer['causes'][0]['reproduce']} --quick --runs=1".replace("=torch", "=portable")
+    assert "First difference: aten.addmm in 0, at layer.py:4" in result.out
+    (cause,) = answer["causes"]
+    assert (cause["verdict"], cause["judged_by"]) == ("rounding", "drift_bench")
+    assert ["FMA" in order["summary"] for order in cause["orders"].values()] == [True, False]
+    alone = f"{cause['reproduce']} --quick --runs=1".replace("=torch", "=portable")
     assert subprocess.run(alone, shell=True, capture_output=True).returncode == 0
 
-    for fix in answer["fixes"]:
-        assert (fix["setting"].splitlines()[0] in result.out) == fix["verified"]
-    fix = next(fix for fix in answer["fixes"] if fix["verified"])
-    assert fix["slowdown"] > 0
-    paste = fix["setting"] if "COMMAND" in fix["setting"] else f"{fix['setting']} COMMAND"
-    commands = (paste.replace("COMMAND", f"{run} {batch}") for batch in (1, 8))
-    assert len({subprocess.check_output(command, shell=True) for command in commands}) == 1
+    assert [(fix["setting"], fix["verified"]) for fix in answer["fixes"]] == [
+        ("MKL_CBWR=COMPATIBLE", True),
+        ("drift portable -- COMMAND", True),
+    ]
+    assert all(fix["slowdown"] > 0 and fix["setting"] in result.out for fix in answer["fixes"])
+    env = {**os.environ, **answer["fixes"][0]["env"]}
+    assert len({subprocess.check_output(side, shell=True, env=env) for side in sides}) == 1
 
 
 RANKS = """

@@ -326,6 +326,29 @@ def test_equal_tensors_do_not_make_other_results_the_same(model):
     assert "in the shared leading elements" in str(why(lambda: X[:2] + 1, lambda: X + 1))
 
 
+@pytest.mark.parametrize("allocate", [torch.empty_like, torch.clone])
+def test_a_kernel_outside_the_dispatcher_does_not_frame_its_reader(model, allocate):
+    class Outside(nn.Linear):
+        def forward(self, x, fault):
+            y = allocate(x)
+            y.numpy()[:] = x.numpy() + fault
+            return super().forward(y)
+
+    layer = Outside(32, 4)
+    assert [c["kind"] for c in why(lambda: layer(X, 0), lambda: layer(X, 1)).causes] == ["input"]
+
+
+def test_the_callers_tensors_do_not_get_the_other_sides_values():
+    a, b = torch.zeros(4), torch.ones(4)
+    assert why(lambda: a.clamp_(min=0), lambda: b.clamp_(min=0)).same is False
+    assert (a.tolist(), b.tolist()) == ([0] * 4, [1] * 4)
+
+
+def test_autocast_against_none(model):
+    answer = why(lambda: model(X), torch.autocast("cpu")(lambda: model(X)))
+    assert not answer.doubts and kinds(answer)[0][1:] == ("0", "sequence", "rounding")
+
+
 def test_a_custom_backward_is_named_with_its_own_line():
     class Tanh(torch.autograd.Function):
         @staticmethod

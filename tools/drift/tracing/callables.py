@@ -83,7 +83,7 @@ class Callables:
         }
 
     def _run(self, function: Callable[[], Any], job: Job, change: Change) -> Run:
-        tracer = Tracer(dataclasses.replace(job, wait_for=[], rehearse=False))
+        tracer = Tracer(dataclasses.replace(job, wait_for=[], rehearse=False, in_caller=True))
         with _applied(change):
             try:
                 with tracer.hooks.installed(), _watching(function, tracer.hooks) as watched:

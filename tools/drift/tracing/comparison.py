@@ -206,6 +206,8 @@ class Comparison:
         if kind == "sequence" and is_open and "phase" not in b:
             self.suspect = self.suspect or finding
             return "differs"
+        if kind == "sequence" and blamed and "phase" not in b:
+            finding["reason"] = "to be judged, the differing operations need a module of their own"
         self.findings.cause(finding)
         # Adopting the leader's padding or mask would spoil a batch that is meant to be another.
         preparing = not (self.even or self.findings.call) and kind not in ("operation", "random")

@@ -124,6 +124,7 @@ class Mode(TorchDispatchMode):  # type: ignore[misc]
             return func(*args, **kwargs)
         named = {**dict(zip(traits.arguments, args)), **kwargs}
         written = [t for name in sorted(traits.written) for _, t in leaves(named.get(name))]
+        tracer.describer.will_overwrite(written)
         place = tracer.place() if traits.role not in ("view", "blank") else None
         if place is None or ("module" not in place and places.is_setting_up()):
             result = func(*args, **kwargs)
@@ -147,15 +148,14 @@ class Mode(TorchDispatchMode):  # type: ignore[misc]
         """Before the operation, which may overwrite them."""
         describer, inputs = self.tracer.describer, []
         for arg, t in leaves({k: v for k, v in named.items() if k not in traits.unread}):
-            if not describer.memory(t).blank:
-                tensor = describer.describe(t, arg, fully=False)
+            memory, is_written = describer.memory(t), any(t is w for w in written)
+            # A kernel outside the dispatcher, as Triton's are, may have filled or changed it.
+            if not (memory.opaque or (memory.blank and (is_written or named.get("beta") == 0))):
+                fresh = self.tracer.gives_verdicts and not memory.names
+                tensor = describer.describe(t, arg, fully=False, fresh=fresh)
                 if tensor.get("name", "").startswith(module + "."):
                     tensor["name"] = tensor["name"][len(module) :]
-                if (
-                    self.tracer.keeps_inputs
-                    and "_tensor" in tensor
-                    and any(t is w for w in written)
-                ):
+                if self.tracer.keeps_inputs and "_tensor" in tensor and is_written:
                     tensor["_tensor"] = tensor["_tensor"].clone()
                 inputs.append(tensor)
         return inputs
@@ -180,12 +180,13 @@ class Mode(TorchDispatchMode):  # type: ignore[misc]
             written = [
                 named[k] for k in ("running_mean", "running_var") if named.get(k) is not None
             ]
+            describer.will_overwrite(written)
         if named.get("non_blocking") and torch.cuda.is_initialized():
             torch.cuda.synchronize()  # The host's copy would be read before it arrives.
         results = [t for _, t in leaves(result)]
         outputs = results[: traits.outputs]
         for t in results[len(outputs) :]:  # Or the backward pass would blame them as its inputs.
-            describer.written(t, None, blank=True)
+            describer.written(t, None).opaque = True
         outputs += [t for t in written if not any(t is output for output in outputs)]
         if traits.role == "lists":
             pieces = list(_by_element(named, inputs, outputs))

@@ -42,5 +42,6 @@ class Job:
     wait_for: list[str] = field(default_factory=list)  # which starts once any of these exists.
     regions: list[str] = field(default_factory=list)  # Functions that the other side compiles.
     code: list[str] = field(default_factory=list)  # A setting's statements.
+    in_caller: bool = False  # The side is a function, whose tensors stay the user's.
     rehearse: bool = False  # Time short runs again, warm.
     save: str = ""  # A folder for the tensors of each cause.

@@ -90,7 +90,7 @@ class Live:
             self.rounding[group] = (relative, largest, dict(verdict))
         kept = self.cases.setdefault(verdict["verdict"], set())
         room = group not in kept and len(kept) < _MOST_CASES
-        if room and all(tensor.get("problem") for tensor in outputs[0].described):
+        if room and "_func" in b and all(tensor.get("problem") for tensor in outputs[0].described):
             verdict["case"] = cases.saved(b, outputs[0], self.job)
             kept.update([group] if verdict["case"] else [])
         return verdict
@@ -100,6 +100,8 @@ class Live:
         for a, b, found in pairs:
             t = b["_tensor"]
             if 0 in [step for step, size in zip(t.stride(), t.shape) if size > 1]:
+                return False
+            if self.job.in_caller and self.describer.memory(t).older:
                 return False
             with torch.inference_mode(t.is_inference()):
                 t.data.copy_(_with_theirs(a, b, found.part)[0])  # Autograd must not see a write.

@@ -156,7 +156,10 @@ class Memory:
     """What is known of one storage."""
 
     maker: int | None = None  # The record that wrote to it last.
-    blank: bool = False
+    blank: bool = False  # From `empty`, and not written by any operation since.
+    opaque: bool = False  # A kernel's workspace or seed.
+    touched: bool = False  # An operation of this run wrote to it.
+    older: bool = False  # It is changed in place, and this run did not make it.
     order: str = ""  # "time" if positions come before samples.
     names: dict[int, str] = dataclasses.field(default_factory=dict)  # Weights, by their offsets.
     digests: dict[Any, str] = dataclasses.field(default_factory=dict)
@@ -175,9 +178,13 @@ class Describer:
             memory = self.memories[storage] = Memory()
         return memory
 
+    def will_overwrite(self, tensors: list[Any]) -> None:
+        for memory in map(self.memory, tensors):
+            memory.older |= not memory.touched
+
     def written(self, t: Any, maker: int | None, blank: bool = False) -> Memory:
         memory = self.memory(t)
-        memory.maker, memory.blank = maker, blank
+        memory.maker, memory.blank, memory.touched = maker, blank, True
         memory.digests.clear()
         return memory
 
@@ -197,7 +204,7 @@ class Describer:
         view = t.numel() if hashed.is_contiguous() else (hashed.shape, hashed.stride())
         key = (t.storage_offset(), t.dtype, view, is_weight, t.is_inference() or t._version)
         if fresh or key not in memory.digests:
-            if len(memory.digests) > 4096:
+            if len(memory.digests) > 4096 or (fresh and memory.names):  # A fused optimiser's work.
                 memory.digests.clear()
             is_large = is_weight and t.numel() > 4 * _BLOCK
             memory.digests[key] = _weight_digest(hashed) if is_large else digests(hashed)[0]

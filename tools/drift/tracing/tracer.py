@@ -43,6 +43,7 @@ class Tracer:
     def __init__(self, job: Job) -> None:
         self.job = job
         self.keeps_inputs = bool(job.follow or job.input_values)
+        self.gives_verdicts = bool(job.labels or job.input_values)
         self.describer = Describer()
         self.hooks = Hooks(self)
         self.rank = os.environ.get("RANK")
