@@ -29,7 +29,16 @@ _HOMES = {
     "why": "drift.tracing.api",
 }
 
-__all__ = ["NotPortableError", "UsageError", "__version__", "compare", "load", "portable", "run", "why"]
+__all__ = [
+    "NotPortableError",
+    "UsageError",
+    "__version__",
+    "compare",
+    "load",
+    "portable",
+    "run",
+    "why",
+]
 
 
 def __getattr__(name: str) -> Any:
