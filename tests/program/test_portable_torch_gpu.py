@@ -68,6 +68,7 @@ def main():
     with drift.portable():
         assert torch.equal(y, x @ x.T)
         assert torch.equal(x.clone().as_subclass(Remote).cumsum_(1), x.cumsum(1))
+        assert torch.equal(x.as_subclass(Remote).median(1).indices, x.median(1).indices)
         parts = dispatch._Overload("aten::_foreach_add.List", print).in_parts(
             keys, [x], [x], alpha=0.3
         )

@@ -87,10 +87,15 @@ def is_integral(*values: Any) -> bool:
     return True
 
 
+def require_real(*values: Any) -> None:
+    for value in values:
+        if value.is_complex() if isinstance(value, Tensor) else isinstance(value, complex):
+            raise Uncovered("on complex numbers")
+
+
 def result_type(*values: Any) -> torch.dtype:
     """By PyTorch's rules, for a result that is no integer. It is one of TYPES."""
-    if any(v.is_complex() if isinstance(v, Tensor) else isinstance(v, complex) for v in values):
-        raise Uncovered("on complex numbers")
+    require_real(*values)
     reals = [v for v in values if isinstance(v, Tensor) and v.is_floating_point()]
     types = {v.dtype for v in reals if v.dim()} or {v.dtype for v in reals}
     dtype = functools.reduce(torch.promote_types, types or [torch.get_default_dtype()])

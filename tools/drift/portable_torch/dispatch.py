@@ -9,7 +9,9 @@ from __future__ import annotations
 
 import functools
 import importlib
+import os
 import re
+import threading
 from typing import Any, Callable
 
 import torch
@@ -17,8 +19,8 @@ from torch import Tensor
 from torch.autograd import forward_ad
 from torch.utils._pytree import tree_leaves, tree_map_only
 
-from drift.portable_torch.calls import is_integral, require
-from drift.portable_torch.exact import EXACT, EXACT_ON_CPU, TRANSFERS
+from drift.portable_torch.calls import is_integral, require, require_real
+from drift.portable_torch.exact import EXACT, EXACT_IF_REAL, EXACT_IN_ORDER, EXACT_ON_CPU, TRANSFERS
 from drift.portable_torch.table import COMPOSED, COVERED, STOCK, Kernel, Uncovered
 
 for _kernels in ("convolutions", "elementwise", "factories", "indexing", "products", "reductions"):
@@ -32,7 +34,13 @@ _CPU = _KEYS(_KEY.CPU)
 _PLAIN_CPU = _CPU.add(_OURS).raw_repr()
 _AUTOGRAD_CPU = _CPU.add(_OURS).add(_KEY.AutogradCPU).raw_repr()
 # Composite in name, these call a library or a loop of their own.
-_OPAQUE = re.compile(r"mkldnn|nnpack|cudnn|miopen|convolution|cpu_fallback")
+_OPAQUE = re.compile(r"^mkldnn_conv|nnpack_spatial|cpu_fallback|fbgemm|qparams|^quantized|kaiser")
+_CONVOLUTIONS = ("convolution", "_convolution", "convolution_backward")
+_COMPOSITE = _KEYS(_KEY.VE)  # A back end with no kernels of its own.
+_ORDERING = threading.RLock()
+os.register_at_fork(
+    before=_ORDERING.acquire, after_in_parent=_ORDERING.release, after_in_child=_ORDERING.release
+)
 
 
 def _has(name: str, *keys: str) -> bool:
@@ -75,6 +83,21 @@ class _Overload:
         ):
             args = _wrapped(*args), _wrapped(*args[::-1])
         return self.op._handle.redispatch_boxed(keys, *args, **kwargs)
+
+    def in_order(self, kernel: Kernel) -> Kernel:
+        """The setting is not left on, since it also changes how a GPU interpolates."""
+
+        def ordered(*args: Any, **kwargs: Any) -> Any:
+            with _ORDERING:
+                was = torch._C._get_deterministic_algorithms()
+                warned = torch._C._get_deterministic_algorithms_warn_only()
+                torch._C._set_deterministic_algorithms(True, warn_only=warned)
+                try:
+                    return kernel(*args, **kwargs)
+                finally:
+                    torch._C._set_deterministic_algorithms(was, warn_only=warned)
+
+        return ordered
 
     def uncovered(self, why: object = "") -> None:
         self.refuse(f"{self.space}.{self.packet} {why}".strip())
@@ -132,6 +155,7 @@ class _Overload:
 
     def on_cpu(self, *args: Any, **kwargs: Any) -> Any:
         given = _tensors(args, kwargs)
+        require_real(*given)
         device = next((t.device for t in given if not t.is_cpu), None)
         if device is None:
             return STOCK
@@ -140,9 +164,12 @@ class _Overload:
         moved, moved_kwargs = tree_map_only(Tensor, lambda t: t.cpu(), (args, kwargs))
         result = self.op(*moved, **moved_kwargs)
         if self.outs or self.packet.endswith("_"):
-            target = kwargs[self.outs[0]] if self.outs else args[0]
-            return (target.resize_(result.shape) if self.outs else target).copy_(result)
-        return result.to(device)
+            return self.writing(lambda *_, **__: result)(*args, **kwargs)
+        return tree_map_only(Tensor, lambda t: t.to(device), result)
+
+    def if_real(self, *args: Any, **_: Any) -> Any:
+        require_real(args[0])
+        return STOCK
 
     def refusing(self, keys: Any, *args: Any, **kwargs: Any) -> Any:
         keys = keys.remove(_OURS)
@@ -150,13 +177,19 @@ class _Overload:
         if has_parts or keys.has(_KEY.Meta):
             return self.stock(keys, args, kwargs)
         given = _tensors(args, kwargs)
-        if self.space != "aten" or not is_integral(*given) or any(t.is_quantized for t in given):
+        draws = any(argument.name == "generator" for argument in self.arguments)
+        integral = is_integral(*given) and not any(t.is_quantized for t in given)
+        if self.space != "aten" or draws or not integral:
             self.uncovered()
             return self.stock(keys, args, kwargs)
         result = self.stock(keys, args, kwargs)
         if not is_integral(*_tensors(result)):
             self.uncovered()
         return result
+
+    def opaque(self, _: Any, *args: Any, **kwargs: Any) -> Any:
+        self.uncovered()
+        return self.op.redispatch(_COMPOSITE, *args, **kwargs)
 
     def in_parts(self, keys: Any, *args: Any, **kwargs: Any) -> Any:
         """Instead of a GPU's fused kernel, the composite that a CPU runs, as for _foreach_add."""
@@ -198,6 +231,14 @@ def kernels_for(name: str, refuse: Refuse) -> dict[str, Kernel]:
     """By dispatch key, for an overload such as "aten::add.out"."""
     it = _Overload(name, refuse)
     base, ours = it.packet if it.packet.endswith("__") else it.packet.rstrip("_"), _OURS.name
+    composite = not _has(name, "CPU") and _has(
+        name,
+        "CompositeImplicitAutograd",
+        "CompositeExplicitAutograd",
+        "CompositeExplicitAutogradNonFunctional",
+    )
+    if it.space == "aten" and composite and _OPAQUE.search(base):
+        return dict.fromkeys(("CPU", "CUDA"), it.opaque)
     if _has(name, ours):  # A factory, which goes on to an in-place or out= form.
         return {}
     if it.space != "aten":
@@ -206,18 +247,15 @@ def kernels_for(name: str, refuse: Refuse) -> dict[str, Kernel]:
         return {ours: it.refusing} if takes_tensors and not exempt else {}
     if base in COMPOSED and not it.overload:
         return dict.fromkeys((ours, "AutogradCPU", "AutogradCUDA"), it.composing(COMPOSED[base]))
-    if base in EXACT and "reduce" not in it.overload:
+    on_cpu = base in EXACT_ON_CPU or f"{base}.{it.overload}" in EXACT_ON_CPU
+    if base in EXACT and not on_cpu:
         return {}
-    composite = _has(
-        name,
-        "CompositeImplicitAutograd",
-        "CompositeExplicitAutograd",
-        "CompositeExplicitAutogradNonFunctional",
-    )
-    if composite and not _has(name, "CPU") and not _OPAQUE.search(base):
+    if composite and base not in _CONVOLUTIONS:
         return {ours: it.in_parts} if _has(name, "CUDA") else {}
-    if base in EXACT_ON_CPU:
-        return {ours: it.covering(it.on_cpu)}
+    if on_cpu or base in EXACT_IF_REAL:
+        return {ours: it.covering(it.on_cpu if on_cpu else it.if_real)}
+    if base in EXACT_IN_ORDER and "reduce" not in it.overload:
+        return {ours: it.in_order(it.covering(COVERED.get(it.packet, lambda *_, **__: STOCK)))}
     if it.packet != base and it.packet in COVERED:
         return {ours: it.covering(COVERED[it.packet])}
     if f"{base}.out" in COVERED:

@@ -19,12 +19,14 @@ from drift.portable_torch.calls import (
     formula,
     is_integral,
     require,
+    require_real,
     result_type,
 )
 from drift.portable_torch.library import FUNCTIONS
-from drift.portable_torch.table import STOCK, Uncovered, covers
+from drift.portable_torch.table import STOCK, covers
 
 _REALS = (int, float, bool)
+_NARROW = (torch.float16, torch.bfloat16)
 
 for _name in FUNCTIONS[FUNCTIONS.index("sqrt") : FUNCTIONS.index("gelu")]:
     covers(_name)(functools.partial(apply_to, _name))
@@ -57,16 +59,63 @@ def subtract_from(a: Any, b: Any, alpha: Any = 1) -> Tensor:
     return add(b, a, -alpha)
 
 
+def _narrows(a: Any, b: Any) -> bool:
+    """Whether PyTorch would first round b to 16 bits, except on a CPU if b has one element."""
+    mixed = getattr(a, "dtype", None) in _NARROW and isinstance(b, Tensor) and b.dtype != a.dtype
+    return mixed and torch.result_type(a, b) is a.dtype
+
+
+@covers("mul")
+def multiply(a: Any, b: Any) -> Tensor:
+    if type(a) is type(b) is Tensor and a.dtype is b.dtype and a.dtype in TYPES:
+        return STOCK
+    if type(b) in _REALS and isinstance(a, Tensor) and a.dtype in TYPES:
+        return apply_to("fma", a, float(b), -0.0)
+    require_real(a, b)
+    return apply("fma", a, b, -0.0) if _narrows(a, b) else STOCK
+
+
 @covers("div")
 def divide(a: Any, b: Any, rounding_mode: str | None = None) -> Tensor:
     """On a GPU, PyTorch would multiply by a number's reciprocal."""
-    if torch.result_type(a, b).is_complex:
-        raise Uncovered("on complex numbers")
+    require_real(a, b)
+    if rounding_mode is None and _narrows(a, b):
+        return apply("divide", a, b)
+    if rounding_mode is not None and (narrow := torch.result_type(a, b)) in _NARROW:
+        wide = (v.float() if isinstance(v, Tensor) else v for v in (a, b))
+        return torch.div(*wide, rounding_mode=rounding_mode).to(narrow)
     by_number = rounding_mode is None and type(b) in _REALS and isinstance(a, Tensor)
     if by_number and (a.dtype in TYPES or is_integral(a)):
         dtype = a.dtype if a.is_floating_point() else torch.get_default_dtype()
         return apply_to("divide", a.to(dtype), b) if dtype in TYPES else a.to(dtype) / b
     return STOCK
+
+
+covers("floor_divide")(functools.partial(divide, rounding_mode="floor"))
+
+
+@covers("threshold")
+def threshold(x: Tensor, low: Any, value: Any) -> Tensor:
+    """A GPU would round `low` to 16 bits."""
+    return x.masked_fill(x.float() <= low, value) if x.dtype in _NARROW else STOCK
+
+
+@covers("threshold_backward")
+def threshold_backward(dy: Tensor, x: Tensor, low: Any) -> Tensor:
+    return where(x.float() <= low, 0.0, dy) if low and x.dtype in _NARROW else STOCK
+
+
+def _remainder(name: str, a: Any, b: Any) -> Tensor:
+    """PyTorch's vector code gives NaN if the quotient overflows, which it cannot in f64."""
+    if (dtype := torch.result_type(a, b)) not in TYPES:
+        return STOCK
+    device = (a if isinstance(a, Tensor) else b).device
+    wide = (torch.as_tensor(v, dtype=dtype, device=device).double() for v in (a, b))
+    return getattr(torch, name)(*wide).to(dtype)
+
+
+for _name in ("fmod", "remainder"):
+    covers(_name)(functools.partial(_remainder, _name))
 
 
 @covers("pow")
@@ -164,6 +213,22 @@ def _logit_backward(dy: Tensor, x: Tensor, eps: float | None = None) -> Tensor:
 def _log_add_exp(a: Tensor, b: Tensor) -> Tensor:
     return torch.maximum(a, b) + where(a == b, 0.0, -(a - b).abs()).exp().log1p()
 
+
+def _shrink_backward(dy: Tensor, x: Tensor, by: float = 0.5) -> Tensor:
+    return where(x.abs() <= by, 0.0, dy)
+
+
+def _hardswish_backward(dy: Tensor, x: Tensor) -> Tensor:
+    return where(x <= -3, 0.0, where(x < 3, dy * (x / 3 + 0.5), dy))
+
+
+# In these, PyTorch's vector and scalar code disagree about a NaN or the sign of a zero.
+formula("hardshrink", lambda x, by=0.5: _shrink_backward(x, x, by))
+formula("softshrink", lambda x, by=0.5: _shrink_backward(x - x.sign() * by, x, by))
+formula("hardshrink_backward", _shrink_backward)
+formula("softshrink_backward", _shrink_backward)
+formula("hardswish_backward", _hardswish_backward)
+formula("hardtanh_backward", lambda dy, x, low, high: where((x <= low) | (x >= high), 0.0, dy))
 
 formula("gelu_backward", _gelu_backward)
 formula("silu_backward", _silu_backward)

@@ -9,7 +9,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from drift.portable_torch.calls import apply, is_integral, require, type_of
+from drift.portable_torch.calls import apply, is_integral, require, require_real, type_of
 from drift.portable_torch.table import STOCK, Uncovered, covers
 
 _ON_CPU = torch._C.DispatchKeySet(torch._C.DispatchKey.CPU)
@@ -110,8 +110,7 @@ def arange(start: Any, end: Any, step: Any = 1, *, out: Tensor) -> Tensor:
 
 @covers("linspace.out")
 def linspace(start: Any, end: Any, count: int, *, out: Tensor) -> Tensor:
-    if out.is_complex():
-        raise Uncovered("on complex numbers")
+    require_real(out)
     if is_integral(out):
         start, end = int(start), int(end)
     values = _steps(out, count, start, (end - start) / max(count - 1, 1))

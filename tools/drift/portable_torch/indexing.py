@@ -1,4 +1,4 @@
-"""Sums over indices: scatter-add, pooling and interpolation."""
+"""Sums over indices: scatter-add, pooling and interpolation. Also the indices of ties."""
 
 from __future__ import annotations
 
@@ -110,10 +110,37 @@ def _max_pool_backward(rank: int, dy: Tensor, x: Tensor, *rest: Any) -> Tensor:
     return _return_to(dy, x.shape, rank, rest[-1])
 
 
-def _nearest_backward(name: str, dy: Tensor, size: Any, shape: Any, *scales: Any) -> Tensor:
-    places = _places(dy, [1, 1, *shape[2:]]).double()
-    sources = getattr(torch.ops.aten, name).default(places, size, *scales).long()
-    return _return_to(dy, shape, len(size), sources)
+def _nearest(offset: float, x: Tensor, sizes: Any, *scales: Any) -> Tensor:
+    """PyTorch's choice of a neighbour depends on the layout, the type and the instruction set."""
+    for dim, (count, scale) in enumerate(zip(sizes, [*scales, None, None, None]), 2):
+        at = (_places(x, [count]).float() + offset) * (1 / scale if scale else x.shape[dim] / count)
+        index = at.long().clamp_(max=x.shape[dim] - 1).view(-1, *[1] * (x.dim() - 1 - dim))
+        x = x.gather(dim, index.expand(*x.shape[:dim], count, *x.shape[dim + 1 :]))
+    return x
+
+
+def _nearest_backward(offset: float, dy: Tensor, sizes: Any, shape: Any, *scales: Any) -> Tensor:
+    sources = _nearest(offset, _places(dy, [1, 1, *shape[2:]]), sizes, *scales)
+    return _return_to(dy, shape, len(sizes), sources)
+
+
+@covers("sort")
+def sort(x: Tensor, dim: int = -1, descending: bool = False, stable: bool | None = None) -> Any:
+    return STOCK if stable else x.sort(dim=dim, descending=descending, stable=True)
+
+
+@covers("topk")
+def top(x: Tensor, k: int, dim: int = -1, largest: bool = True, _: bool = True) -> Any:
+    """Of equals, the first comes first. PyTorch's choice depends on the row's length."""
+    size = x.size(dim) if x.dim() else 1
+    require(0 <= k <= size, "selected index k out of range", x)
+    if size < 2:
+        return STOCK
+    device = torch._C.DispatchKeySet(getattr(torch._C.DispatchKey, x.device.type.upper()))
+    both = torch.ops.aten.topk.default.redispatch(device, x, min(k + 1, size), dim, largest)
+    if both[0].isnan().any() or (both[0] == both[0].roll(1, dim)).any():
+        both = x.sort(dim=dim, descending=largest, stable=True)
+    return tuple(t.narrow(dim, 0, k).contiguous() for t in both)
 
 
 class _Axis(NamedTuple):
@@ -257,5 +284,6 @@ for _name in ("linear1d", "bilinear2d", "bicubic2d", "trilinear3d"):
 _cover_interpolation("_upsample_bilinear2d_aa")
 _cover_interpolation("_upsample_bicubic2d_aa")
 for _rank in (1, 2, 3):
-    for _name in (f"upsample_nearest{_rank}d", f"_upsample_nearest_exact{_rank}d"):
-        covers(f"{_name}_backward")(functools.partial(_nearest_backward, _name))
+    for _name, _offset in (("upsample_nearest", 0.0), ("_upsample_nearest_exact", 0.5)):
+        covers(f"{_name}{_rank}d")(functools.partial(_nearest, _offset))
+        covers(f"{_name}{_rank}d_backward")(functools.partial(_nearest_backward, _offset))
