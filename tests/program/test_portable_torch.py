@@ -43,17 +43,23 @@ def distance(got, exact):
     return ((got.double() - exact).norm() / exact.norm().clamp(min=1e-300)).item()
 
 
-@pytest.mark.parametrize(
-    ("isa", "theirs", "threads"), [("sse2", "default", 1), ("avx2", "avx2", 3)]
-)
-def test_other_instruction_sets_give_the_published_digests(isa, theirs, threads):
+def checked_digests(python, isa, theirs, threads):
+    """Gives the version of PyTorch in which they agree."""
     env = {"ATEN_CPU_CAPABILITY": theirs, "OMP_NUM_THREADS": str(threads), "MKL_DYNAMIC": "false"}
     env["OMP_WAIT_POLICY"] = "passive"
-    run = command(
-        f"--isa={isa}", "--", sys.executable, "-B", ROOT / "tests/portable/digests.py", env=env
-    )
+    run = command(f"--isa={isa}", "--", python, "-B", ROOT / "tests/portable/digests.py", env=env)
     assert run.returncode == 0, run.stdout + run.stderr
     assert f"with {threads} threads: all {len(PUBLISHED)} digests agree" in run.stdout
+    return run.stdout.split()[1]
+
+
+def test_sse2_gives_the_published_digests():
+    assert checked_digests(sys.executable, "sse2", "default", 1) == torch.__version__
+
+
+def test_another_pytorch_on_avx2_gives_the_published_digests():
+    python = os.environ.get("DRIFT_OTHER_TORCH") or ROOT / ".deps/other-torch/bin/python3"
+    assert checked_digests(python, "avx2", "avx2", 3) != torch.__version__
 
 
 @pytest.mark.parametrize("name", models.MODELS)
@@ -183,6 +189,57 @@ def test_layout_and_alignment_change_no_bit():
         assert digest(X.sum(1)) == digest(F.pad(X, (0, 5000)).sum(1))
 
 
+def test_what_only_looks_exact_does_not_depend_on_the_layout_or_the_batch():
+    x = torch.tensor([math.nan, -0.1, 0.1, 3e38, -3e38, 2.0, -4.0, 0.0]).repeat(16)
+    aten, rows, counts = torch.ops.aten, (X[:2] * 999).bfloat16(), torch.tensor([[301], [7]])
+    functions = [
+        *(F.softshrink, F.hardshrink, lambda t: t % 0.125, lambda t: t.fmod(0.125)),
+        lambda t: aten.softshrink_backward(torch.ones(128), t, 0.5),
+        lambda t: aten.hardswish_backward(torch.ones(128), t),
+        lambda t: aten.hardtanh_backward(torch.ones(128), t, -1, 1),
+    ]
+    strided = x.repeat_interleave(2)[::2]
+    stock = [function(strided) for function in functions]
+    with drift.portable():
+        for function, want in zip(functions, stock):
+            assert digest(function(x).nan_to_num(7)) == digest(function(strided).nan_to_num(7))
+            torch.testing.assert_close(function(x), want, equal_nan=True)
+        for function in (torch.mul, torch.div, torch.floor_divide):
+            want = function(rows.float(), counts).bfloat16()
+            assert torch.equal(function(rows, counts), want)
+            assert torch.equal(function(rows[:1], counts[:1]), want[:1])
+        edge = torch.tensor([0.296875, 0.30078125], dtype=torch.bfloat16, requires_grad=True)
+        (y := F.threshold(edge, 0.3, 9)).sum().backward()
+        assert (y.tolist(), edge.grad.tolist()) == ([9, 0.30078125], [0, 1])
+
+
+def test_of_ties_the_first_is_taken_and_of_writes_the_last():
+    torch.set_num_threads(3)
+    n = 100000
+    places = torch.ones(n, dtype=torch.long)
+    places[n // 2 :] = 0  # Two threads would write to each place.
+    with drift.portable():
+        for padding in (0, 500):
+            assert F.pad(torch.ones(9), (0, padding)).topk(3).indices.tolist() == [0, 1, 2]
+        assert X.topk(2, 0, largest=False).indices.tolist() == [[0] * 300, [1] * 300]
+        values = torch.arange(n).float()
+        assert (values[:9000] % 2).argsort().tolist() == [*range(0, 9000, 2), *range(1, 9000, 2)]
+        assert torch.zeros(2).index_put((places,), values).tolist() == [n - 1, n // 2 - 1]
+        assert torch.zeros(2).index_copy(0, places, values).tolist() == [n - 1, n // 2 - 1]
+    assert not torch.are_deterministic_algorithms_enabled()
+
+
+def test_the_nearest_neighbour_s_gradient_returns_to_its_source():
+    with drift.portable():
+        for mode, offset in (("nearest", 0), ("nearest-exact", 0.5)):
+            for size, count in ((2, 41), (14, 46), (26, 22), (28, 46), (5, 8)):
+                x = torch.arange(size).float().requires_grad_()
+                y = F.interpolate(x[None, None], count, mode=mode).flatten()
+                assert torch.equal(y, ((torch.arange(count) + offset) * (size / count)).floor())
+                y.sum().backward()
+                assert torch.equal(x.grad, y.long().bincount(minlength=size).float())
+
+
 def test_every_way_into_pytorch_arrives_at_portable():
     def work(x):
         return F.linear(F.silu(x), x).softmax(1) + x.tanh().sum(1)
@@ -213,19 +270,29 @@ def test_every_way_into_pytorch_arrives_at_portable():
             cast = F.linear(X, X)
         assert digest(cast) == digest(X.bfloat16() @ X.bfloat16().T)
         assert digest(torch.no_grad()(encoder)(X[None])) == digest(encoder(X[None]))
+        same = torch.inference_mode()(F.conv1d)(X, X.view(1, 4, 300)[..., :3], padding="same")
+        assert digest(same) == digest(F.conv1d(X, X.view(1, 4, 300)[..., :3], padding=1))
         assert work(X.to("meta")).shape == (4, 4)
     assert digest(work(X)) == stock and not compiled(X).any()
     assert "DRIFT_PORTABLE" not in os.environ
 
 
 def test_what_is_not_covered_is_refused_or_listed_by_name(capfd):
-    sparse = X.to_sparse()
+    sparse, z = X.to_sparse(), torch.complex(X, X)
     uncovered = {
         "aten.lgamma": X.lgamma,
         "aten.atan": torch.arange(3).atan,
         "aten.exp on torch.float64": X.double().exp,
         "aten.mm on SparseCPU tensors": lambda: sparse.mm(X.T),
         "aten.pow on complex numbers": lambda: X**1j,
+        "aten.mul on complex numbers": lambda: z * z,
+        "aten.mul_ on complex numbers": lambda: z.clone().mul_(1j),
+        "aten.abs on complex numbers": z.abs,
+        "aten.reciprocal on complex numbers": z.reciprocal,
+        "aten.sgn on complex numbers": z.sgn,
+        "aten.cumprod on complex numbers": lambda: z.cumprod(0),
+        "aten.kaiser_window": lambda: torch.kaiser_window(5),
+        "aten.geometric_": lambda: torch.ones(3).long().geometric_(1 - 1e-12),
         "aten.scatter": lambda: X.scatter(0, torch.zeros(1, 1).long(), 2.0, reduce="add"),
         "aten.mkldnn_convolution": lambda: torch.mkldnn_convolution(
             X[None, None], X[None, None], None, [0, 0], [1, 1], [1, 1], 1
@@ -249,11 +316,19 @@ def test_what_is_not_covered_is_refused_or_listed_by_name(capfd):
 
 
 def test_the_lists_name_real_operations_and_only_exact_ones_escape():
-    from drift.portable_torch.dispatch import EXACT, EXACT_ON_CPU, kernels_for
+    from drift.portable_torch.dispatch import kernels_for
+    from drift.portable_torch.exact import EXACT, EXACT_IF_REAL, EXACT_IN_ORDER, EXACT_ON_CPU
 
     overloads = [n for n in torch._C._dispatch_get_all_op_names() if n.startswith("aten::")]
     bases = {n: n[6:].partition(".")[0].strip("_") for n in overloads}
-    listed = {*EXACT, *EXACT_ON_CPU, *table.COVERED, *table.COMPOSED}
+    listed = {
+        *EXACT,
+        *EXACT_IF_REAL,
+        *EXACT_IN_ORDER,
+        *EXACT_ON_CPU,
+        *table.COVERED,
+        *table.COMPOSED,
+    }
     assert {name.partition(".")[0].strip("_") for name in listed} <= set(bases.values())
     native = (n for n in overloads if torch._C._dispatch_has_kernel_for_dispatch_key(n, "CPU"))
     assert {bases[n] for n in native if not kernels_for(n, print)} <= {n.strip("_") for n in EXACT}
