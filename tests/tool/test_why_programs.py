@@ -4,6 +4,7 @@ import contextlib
 import copy
 import functools
 import html
+import itertools
 import json
 import re
 import subprocess
@@ -342,6 +343,34 @@ def test_the_callers_tensors_do_not_get_the_other_sides_values():
     a, b = torch.zeros(4), torch.ones(4)
     assert why(lambda: a.clamp_(min=0), lambda: b.clamp_(min=0)).same is False
     assert (a.tolist(), b.tolist()) == ([0] * 4, [1] * 4)
+
+
+def test_sides_that_agree_by_luck_verify_no_fix(model):
+    counter = itertools.count()
+
+    def run():  # From the third pair of runs on, both sides read the same clock.
+        step = next(counter)
+        y = model(torch.rand(2, 32) + (step // 2 if step > 3 else step))
+        torch.autograd.grad(y.sum(), model[0].bias)
+
+    fix = why(run, fix=True).fixes[0]
+    assert (fix["name"], fix["reason"]) == ("seed", "the outputs change from run to run")
+
+
+def test_nothing_waits_for_the_device_while_a_cuda_graph_is_captured(model, monkeypatch):
+    capturing, waits = [], []
+    monkeypatch.setattr(torch.cuda, "is_initialized", lambda: True)
+    monkeypatch.setattr(torch.cuda, "is_current_stream_capturing", lambda: bool(capturing))
+    monkeypatch.setattr(torch.cuda, "synchronize", lambda: waits.append(bool(capturing)))
+
+    def run():
+        model(X)
+        capturing.append(True)
+        model(X)
+        capturing.clear()
+
+    answer = why(run)
+    assert set(waits) == {False} and answer.same is None and "CUDA graph" in answer.doubts[0]
 
 
 def test_autocast_against_none(model):

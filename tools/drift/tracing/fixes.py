@@ -98,6 +98,10 @@ def _seconds(done: Pass) -> float:
     return sum(max(run.each("seconds"), default=0.0) for run in done.runs.values())
 
 
+def _digests(done: Pass) -> list[list[str | None]]:
+    return [run.each("outputs") for run in done.runs.values()]
+
+
 def _after_the_model(causes: Sequence[Finding]) -> bool:
     """Where the sides' shapes differ, no output shows what these did."""
     return any(c["kind"] == "operation" and "" in c["names"] and not c["phase"] for c in causes)
@@ -136,7 +140,9 @@ class _Trials:
             try:
                 objection, done = self._objection(change, f"trying {fix['name']}")
                 if not objection and self.answer.not_repeatable:  # Once could be luck.
-                    objection, _ = self._objection(change, f"trying {fix['name']} again")
+                    objection, again = self._objection(change, f"trying {fix['name']} again")
+                    if not objection and _digests(again) != _digests(done):
+                        objection = "the outputs change from run to run"
                 if _seconds(self.plain) and not failures(done.runs):
                     slowdown = _seconds(done) / _seconds(self.plain)
             except (UsageError, NotPortableError, RuntimeError, ImportError) as error:
