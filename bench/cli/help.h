@@ -15,8 +15,8 @@ drift_bench runs every way that this machine has to compute an operation, and re
 speed, its error against an fp64 reference, and whether its bits repeat. Lists are comma-separated.
 
 What to compute (without these, a built-in suite runs):
-  --op=LIST                 gemm (the default), conv, sum, softmax, norm, train; --help=all has the rest
-  --shape=LIST              MxNxK, n8_c64_h56_w56_k64_r3_s3_pad1, ROWSxWIDTH
+  --op=LIST                 gemm (the default), conv, sum, softmax, norm, attention, scatter_add, train
+  --shape=LIST              MxNxK, n8_c64_h56_w56_k64_r3_s3_pad1, ROWSxWIDTH, h8_sq1_sk512_d64
   --dtype=LIST              f64, f32 (the default), f16, bf16, e4m3, e5m2
   --input=LIST              uniform (the default), normal, wide and others
   --tensor=NAME=FILE        An input from FILE.npy, FILE.npz:NAME or FILE.safetensors:NAME
@@ -24,7 +24,7 @@ What to compute (without these, a built-in suite runs):
   --problems=FILE           The calls in a library's log, or in a table from `drift capture`
 
 What to ask:
-  --vary=AXES               Do the bits change with batch (the rows, or M), threads, streams, process?
+  --vary[=AXES]             Do the bits change with batch (the rows, or M), threads, decode and others?
   --observed=FILE           Judge your own output
   --explain                 Find the order in which each variant adds
   --selftest                Check every back end on this machine
@@ -32,6 +32,8 @@ What to ask:
 What to run:
   --benchmark_filter=REGEX  Only the rows whose names match
   --backend=LIST            Only these libraries; `model` is GPUs' arithmetic on the CPU
+  --python=FILE             The interpreter whose PyTorch, JAX and NumPy to measure
+  --kernel=FILE.py:NAME     Your own function, or a LIBRARY.so, as a row
   --device=N|cpu            Which GPU, or none
   --threads=LIST            CPU thread counts; default: 1 and all
   --quick                   The shortest useful timing; the checks stay

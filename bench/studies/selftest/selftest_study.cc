@@ -11,7 +11,7 @@ class SelftestStudy : public Study {
   using Study::Study;
 
   void AddFlags(Flags& flags) override {
-    flags.Switch("--selftest", is_on_, "Check every back end on this machine, in about a minute");
+    flags.Switch("--selftest", is_on_, "Check every back end on this machine, on small problems");
   }
 
   void Prepare(const Flags& flags, ProblemFlags& problems) override {
