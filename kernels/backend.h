@@ -133,7 +133,6 @@ struct BackendOptions {
   bool threads_given = false;  // Otherwise the last count is "all", which a library may differ on.
   // The user's interpreter. If empty, python3 serves the back ends that are asked for by name.
   std::string python = {};
-  bool backends_named = true;
   std::vector<std::string> kernels = {};  // The user's own, as --kernel names them.
 };
 

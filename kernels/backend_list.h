@@ -21,7 +21,7 @@ struct Backends {
 struct BackendName {
   std::string name;
   bool on_gpu = false;
-  bool on_cpu = false;  // One that is on both has a Backend for each.
+  bool on_cpu = false;     // One that is on both has a Backend for each.
   bool in_python = false;  // The user installs it, so nothing is amiss without it or its GPU half.
 
   // Its GPU side's key in Backends::unavailable.

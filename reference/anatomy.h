@@ -18,14 +18,14 @@ struct Overlap {
   std::map<std::string, std::vector<int64_t>> shifts = {};  // By the tensor's name.
 };
 
-// Other calls that should give the same first output.
+// Other calls that should give the same outputs, or the same first one if the subject is shifted.
 struct Recut {
   std::string axis;     // Of --vary.
   std::string meaning;  // Of its values.
   Overlap subject;      // The part of the problem that is compared.
   std::vector<int64_t> usual_values;
   // Their outputs cover the subject's. An input that the subject lacks is zeros, and what lies
-  // outside the subject is generated. Empty if the value is impossible.
+  // outside the subject is noise. Empty if the value is impossible.
   std::function<std::vector<Overlap>(int64_t value)> calls;
   std::vector<std::string> labels = {};  // If there are any, a value is a position among them.
 };
@@ -45,7 +45,7 @@ struct Anatomy {
   // One sum takes this many neighbours on that axis, starting at a multiple of it.
   int64_t sum_length = 1;
 
-  // Of the first output. Any others are sums over the batch, and are not compared along it.
+  // Of each output that grows with the batch. The others are sums over it, and are not compared.
   int output_batch_axis = kNoAxis;
   int64_t usual_largest_batch = 1;
   std::function<Problem(int64_t size)> with_batch = {};

@@ -135,6 +135,9 @@ class Operation {
   // What a variant that declares `arithmetic` is held to.
   virtual Limit LimitOf(const Problem& problem, const Arithmetic& arithmetic,
                         const Reference& reference, size_t output) const = 0;
+  // The L2 relative error that plain arithmetic stays below. A NaN where the answer is all zeros.
+  virtual double OrdinaryError(const Problem& problem, const Inputs& inputs, size_t output,
+                               const Reference& reference) const;
   // Judges an output whose arithmetic nobody has declared. Unless overridden, by the limits of sums
   // in f32 and of sums in the inputs' own type.
   virtual Diagnosis Diagnose(const Problem& problem, const Inputs& inputs, Answer& answer,

@@ -204,7 +204,6 @@ class Resolver {
 
   void ResolvePython() {
     BackendOptions& options = selection_.backend_options;
-    options.backends_named = selection_.backends_named;
     const char* installed_in = std::getenv("DRIFT_PYTHON");
     if (options.python.empty() && installed_in != nullptr) options.python = installed_in;
     if (options.python == "none") options.python.clear();

@@ -4,7 +4,6 @@
 
 #include "bench/base/text.h"
 #include "bench/measure/checker.h"
-#include "reference/error/ordinary.h"
 #include "reference/tensor/files/tensor_file.h"
 
 namespace drift {
@@ -75,8 +74,8 @@ Json ProblemInputsEntry(const Problem& problem, ProblemRun& run) {
   double ordinary = 0;
   for (size_t output = 0; const Answer& answer : run.judge().answers()) {
     checked += answer.reference().value.size();
-    ordinary =
-        std::fmax(ordinary, OrdinaryError(problem, inputs.tensors, output++, answer.reference()));
+    ordinary = std::fmax(ordinary, OperationOf(problem).OrdinaryError(
+                                       problem, inputs.tensors, output++, answer.reference()));
   }
   const bool sampled = !reference.indices.empty();
   Json entry{{"input_digest", inputs.digest},

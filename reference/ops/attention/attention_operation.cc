@@ -142,6 +142,11 @@ class AttentionOperation : public Operation {
                 size_t /*output*/) const override {
     return reference.limit_of(reference, arithmetic, FormatOf(problem.out_dtype));
   }
+  // Its error follows the size of its scores, which the reference does not tell.
+  double OrdinaryError(const Problem& problem, const Inputs& inputs, size_t output,
+                       const Reference& reference) const override {
+    return OrdinaryAttentionError(problem, inputs, output, reference);
+  }
   Diagnosis Diagnose(const Problem& problem, const Inputs& inputs, Answer& answer,
                      const Tensor& observed, size_t output) const override {
     return DiagnoseAttention(problem, inputs, answer, observed, output);

@@ -1,21 +1,15 @@
-#pragma once
-
+#include <algorithm>
 #include <cmath>
 
 #include "reference/operation.h"
-#include "reference/ops/attention/attention_limit.h"
 
 namespace drift {
 
-// The L2 relative error that plain arithmetic stays below: one chain of additions in f32 (f64 for
-// f64), which reaches about half of this, and one rounding to the output type. A NaN where the
-// answer is all zeros.
-inline double OrdinaryError(const Problem& problem, const Inputs& inputs, size_t output,
-                            const Reference& reference) {
-  // Its error follows the size of its scores, which the reference does not tell.
-  if (std::holds_alternative<Attention>(problem.op))
-    return OrdinaryAttentionError(problem, inputs, output, reference);
-  const Facts shape = OperationOf(problem).Describe(problem);
+// One chain of additions in f32 (f64 for f64), which reaches about half of this, and one rounding
+// to the output type.
+double Operation::OrdinaryError(const Problem& problem, const Inputs& /*inputs*/, size_t /*output*/,
+                                const Reference& reference) const {
+  const Facts shape = Describe(problem);
   const int64_t terms =
       shape.contains("terms") ? Get<int64_t>(shape, "terms") : reference.sum.products;
   const double walk = std::sqrt(static_cast<double>(reference.sum.products));
