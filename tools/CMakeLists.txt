@@ -40,8 +40,18 @@ install(PROGRAMS ${CMAKE_CURRENT_BINARY_DIR}/drift TYPE BIN)
 
 if(TARGET unit_tests)
   drift_find_python(test_python "import fastjsonschema, jsonschema, matplotlib, numpy, pytest, tomli")
-  add_test(NAME tool
-    COMMAND ${test_python} -B -m pytest -q -p no:cacheprovider ${PROJECT_SOURCE_DIR}/tests/tool)
-  set_tests_properties(tool PROPERTIES LABELS cpu ENVIRONMENT
+  # The files that start PyTorch are slow, and run side by side. The others share their result files.
+  set(folder ${PROJECT_SOURCE_DIR}/tests/tool)
+  file(GLOB slow CONFIGURE_DEPENDS ${folder}/test_why_*.py ${folder}/test_wheel.py)
+  set(pytest ${test_python} -B -m pytest -q -p no:cacheprovider)
+  set(names tool)
+  foreach(file ${slow})
+    string(REGEX REPLACE ".*/test_(.*)\\.py" "tool.\\1" name ${file})
+    add_test(NAME ${name} COMMAND ${pytest} ${file})
+    list(APPEND names ${name})
+  endforeach()
+  list(TRANSFORM slow PREPEND --ignore=)
+  add_test(NAME tool COMMAND ${pytest} ${folder} ${slow})
+  set_tests_properties(${names} PROPERTIES COST 100 LABELS cpu ENVIRONMENT
     "DRIFT_BUILD_DIR=${PROJECT_BINARY_DIR};DRIFT_SANITIZE=${DRIFT_SANITIZE}")
 endif()
