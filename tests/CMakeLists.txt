@@ -116,7 +116,7 @@ foreach(file ${program_tests})
   set_tests_properties(${name} PROPERTIES ENVIRONMENT
     "DRIFT_BUILD_DIR=${PROJECT_BINARY_DIR};DRIFT_SANITIZE=${DRIFT_SANITIZE};DRIFT_OTHER_TORCH=${DRIFT_OTHER_TORCH}")
   file(STRINGS ${file} mentions_gpu REGEX "gpu|stand.in|cuda|cublas|cudnn" LIMIT_COUNT 1)
-  if(NOT mentions_gpu)
+  if(NOT mentions_gpu OR name STREQUAL program.frameworks)  # The stand-in cannot host one.
     set_tests_properties(${name} PROPERTIES LABELS cpu)
   endif()
 endforeach()

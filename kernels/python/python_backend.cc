@@ -100,7 +100,7 @@ class PythonDevice : public Device {
   }
 
  private:
-  struct Batch {
+  struct Batch {  // NOLINT(bugprone-exception-escape): Json's destructor allocates.
     int64_t count = 0;
     ProcessKind kind;
     Json request;

@@ -9,7 +9,7 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
-#include <ranges>
+#include <set>
 #include <sstream>
 
 #include "kernels/backend_list.h"
@@ -160,10 +160,10 @@ void AddProblems(const std::string& text, std::vector<Problem>& problems) {
   const auto dtype = std::ranges::find_if(
       kAllDTypes, [&](DType each) { return parts.size() == 3 && NameOf(each) == parts[1]; });
   if (dtype == kAllDTypes.end()) {
-    const auto names = std::views::keys(Groups());
+    std::set<std::string> names;
+    for (const auto& group : Groups()) names.insert(group.first);
     throw std::invalid_argument(
-        fmt::format("'{}' is neither OP/DTYPE/SHAPE nor one of {}", text,
-                    fmt::join(std::set<std::string>(names.begin(), names.end()), ", ")));
+        fmt::format("'{}' is neither OP/DTYPE/SHAPE nor one of {}", text, fmt::join(names, ", ")));
   }
   for (const std::string& shape : Split(parts[2], ',')) {
     for (const std::string& name : Split(parts[0], ',')) {

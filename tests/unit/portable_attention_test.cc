@@ -22,6 +22,7 @@ void ExpectTheSameBytes(const std::deque<FencedArray>& arrays, const Stated& sta
                         const Run& run) {
   const auto all_bytes = [&] {
     std::vector<std::vector<char>> bytes;
+    bytes.reserve(arrays.size());
     for (const FencedArray& array : arrays) bytes.push_back(array.Bytes());
     return bytes;
   };

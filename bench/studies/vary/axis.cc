@@ -201,7 +201,7 @@ bool Continues(const std::string& axis, std::string_view piece) {
   if (axis.find(':') == std::string::npos || head == "all" ||
       std::ranges::count(kKnownAxes, head, &KnownAxis::name) > 0)
     return false;
-  const std::string_view name = Trimmed(std::string_view(axis).substr(0, axis.find(':')));
+  const std::string name(Trimmed(axis.substr(0, axis.find(':'))));
   if (name == "env" || !WordsOf(name).empty()) return true;
   return head.empty() || std::isalpha(static_cast<unsigned char>(head[0])) == 0;
 }

@@ -145,7 +145,7 @@ Observation Recutter::Run(const Backend& backend, const std::string& variant, co
         values = values.subspan(results[j].layout.Elements());
       }
     };
-    const Observation seen =
+    Observation seen =
         Trials(StimuliOfCall(point, i), job_).Run(backend, variant, {{}, call.problem}, place);
     if (!seen.not_run.empty()) return seen;
     if (i == 0) all = seen;

@@ -38,7 +38,7 @@ std::string MeaningOf(const std::string& axis, const Problem& problem) {
   if (axis == "isa") return fmt::format(", a cap on the instruction set ({})", kIsaCaveat);
   const std::optional<Recut> recut = RecutFor(axis, problem);
   if (!recut && axis != "batch") return "";
-  const std::string text = recut ? ": " + recut->meaning : BatchMeaning(problem);
+  std::string text = recut ? ": " + recut->meaning : BatchMeaning(problem);
   const std::vector<Operand> outputs = OperationOf(problem).Results(problem);
   if (OutputsComparedAlong(axis, problem) == outputs.size()) return text;
   return fmt::format("{}. Only {} is compared: the other outputs are sums over the {}", text,

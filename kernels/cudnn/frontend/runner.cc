@@ -40,7 +40,7 @@ class FrontendRunner : public Runner {
 
     // cuDNN does not promise to write the padded rows.
     if (const Attention* a = std::get_if<Attention>(&problem.op); a && a->IsRagged()) {
-      const int64_t row = a->batch * a->width * SizeOf(problem.dtype);
+      const int64_t row = a->batch * a->width * static_cast<int64_t>(SizeOf(problem.dtype));
       cleared_bytes_.assign(a->gradient ? 3 : 1, row * a->kv_heads * a->keys);
       cleared_bytes_[0] = row * a->heads * a->queries;
     }

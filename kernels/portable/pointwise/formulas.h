@@ -201,6 +201,7 @@ struct PointFormulas {
   DRIFT_FORMULA F Pow(F x, F y) {
     const F a = Abs(x), b = Abs(y), half = b * 0.5F;
     const F size = WideExp2(WideLog(a) * (Math::Widen(y) * (1 / kLn2)));
+    // NOLINTNEXTLINE(misc-redundant-expression): false for a NaN.
     const F of_abs = a == 1.0F ? (b == b ? a : x == 1.0F ? a : b) : b == 0.0F ? Of(1) : size;
     const F of_integer = Whole(half) == half ? of_abs : Signed(of_abs, x);
     const F of_fraction = x < 0.0F ? (a < kInfinite ? Of(kNotANumber) : of_abs) : of_abs;
@@ -220,6 +221,7 @@ struct PointFormulas {
   template <Function kFunction>
   DRIFT_FORMULA F Circular(F x) {
     const F a = Abs(x);
+    // NOLINTNEXTLINE(misc-redundant-expression): a NaN unless a is finite.
     Turns t = {Math::Widen(Of(kFunction == Function::kCos ? 1 : 0)), Math::Widen(a - a)};
     t = AddTurns(t, a, 0xa2f983p-24, 0x1p49F);
     t = AddTurns(t, a, 0x6e4e44p-48, 0x1p73F);

@@ -39,13 +39,13 @@ class Prober {
       : problem_(problem),
         a_(std::get<Attention>(problem.op)),
         precision_(precision),
-        bits_(std::bit_width(static_cast<uint64_t>(a_.keys - 1) | 1)),
+        bits_(static_cast<int>(std::bit_width(static_cast<uint64_t>(a_.keys - 1) | 1))),
         barrier_(std::exp2(
             std::ceil(std::log2((problem.dtype == DType::kF64 ? 1024 : 128) / a_.scale)))),
         second_(RoundTo(problem.dtype, kSecondScore / a_.scale)) {}
 
   bool IsPossible() const {
-    return 2 * bits_ <= a_.width && barrier_ < FormatOf(problem_.dtype).max_finite &&
+    return int64_t{2} * bits_ <= a_.width && barrier_ < FormatOf(problem_.dtype).max_finite &&
            second_ * std::min(1.0, a_.scale) >= FormatOf(problem_.dtype).MinNormal();
   }
 
@@ -104,7 +104,7 @@ class Prober {
   }
   // They spread over the width from its end.
   int64_t ColumnOf(int bit, uint64_t code) const {
-    return a_.width - 1 - (2 * bit + static_cast<int>(code & 1)) * a_.width / (2 * bits_);
+    return a_.width - 1 - (2 * bit + static_cast<int>(code & 1)) * a_.width / (int64_t{2} * bits_);
   }
 
   Wish WishOf(Kind kind, int64_t row) const {

@@ -7,13 +7,13 @@
 #include "reference/numbers/divide_up.h"
 
 // What each build of attention_build.cc defines.
-#define DRIFT_DECLARE_BUILD(name)                    \
+#define DRIFT_DECLARE_ATTENTION(name)                \
   namespace name {                                   \
   void AddBlock(const drift::AttentionBlock& block); \
   }
-DRIFT_DECLARE_BUILD(drift_sse2)
-DRIFT_DECLARE_BUILD(drift_avx2)
-DRIFT_DECLARE_BUILD(drift_avx512)
+DRIFT_DECLARE_ATTENTION(drift_sse2)
+DRIFT_DECLARE_ATTENTION(drift_avx2)
+DRIFT_DECLARE_ATTENTION(drift_avx512)
 
 namespace drift {
 namespace {

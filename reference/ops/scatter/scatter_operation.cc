@@ -188,7 +188,7 @@ class ScatterOperation : public Operation {
 
   std::string ShapeName(const Problem& problem) const override {
     const Scatter& scatter = ScatterOf(problem);
-    const std::string sizes = fmt::format("n{}_d{}_into{}", scatter.n, scatter.width, scatter.into);
+    std::string sizes = fmt::format("n{}_d{}_into{}", scatter.n, scatter.width, scatter.into);
     if (scatter.indices == Indices::kUniform) return sizes;
     return sizes + "_" + kIndicesNames[static_cast<size_t>(scatter.indices)];
   }

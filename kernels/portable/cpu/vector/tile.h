@@ -103,7 +103,7 @@ template <int kRows, int kVectors>
     ClearTile(chains);
     if (block.continues) {
 #pragma GCC unroll 24
-      for (int64_t i = 0; i < kRows * kVectors; ++i)
+      for (int64_t i = 0; i < int64_t{kRows} * kVectors; ++i)
         chains[i / kVectors][i % kVectors] =
             Load(sums + i / kVectors * sums_pitch + i % kVectors * kLanes);
     }
