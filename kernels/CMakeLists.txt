@@ -55,8 +55,10 @@ target_compile_definitions(drift_kernels PRIVATE
   DRIFT_HAVE_ONEDNN=$<BOOL:${OneDNN_FOUND}>
   DRIFT_HAVE_OPENBLAS=$<BOOL:${OpenBLAS_FOUND}>
   DRIFT_INSTALLED_PLUGIN_DIR="${installed_plugin_dir}")
+set(DRIFT_PACKAGE_DIR ${PROJECT_SOURCE_DIR}/tools CACHE STRING
+  "Where the drift package is unless it is installed. A wheel gives it from the program's folder")
 set_source_files_properties(python/interpreters.cc PROPERTIES
-  COMPILE_DEFINITIONS DRIFT_SOURCE_PACKAGE_DIR="${PROJECT_SOURCE_DIR}/tools")
+  COMPILE_DEFINITIONS DRIFT_PACKAGE_DIR="${DRIFT_PACKAGE_DIR}")
 # On its own, so that gaining a GPU compiles no other file of the program again.
 set_source_files_properties(cuda/plugin_loader.cc PROPERTIES
   COMPILE_DEFINITIONS DRIFT_HAVE_CUDA=$<BOOL:${DRIFT_HAVE_CUDA}>)

@@ -21,11 +21,11 @@ constexpr size_t kMostProcesses = 7;
 std::string StartScript() {
   namespace fs = std::filesystem;
   const char* given = std::getenv("DRIFT_PACKAGE");
-  const fs::path installed =
-      fs::read_symlink("/proc/self/exe").parent_path() / "../share/drift_bench";
+  const fs::path here = fs::read_symlink("/proc/self/exe").parent_path();
+  const fs::path installed = here / "../share/drift_bench";
   const fs::path folder = given != nullptr && *given != '\0' ? given
                           : fs::exists(installed / "drift")  ? installed
-                                                             : DRIFT_SOURCE_PACKAGE_DIR;
+                                                             : here / DRIFT_PACKAGE_DIR;
   const fs::path script = folder / "drift/frameworks/start.py";
   if (!fs::exists(script))
     throw Unavailable("the drift package is missing; DRIFT_PACKAGE names the folder that holds it");

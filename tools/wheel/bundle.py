@@ -89,7 +89,7 @@ def main() -> None:
         # libzip's OpenSSL would look for its configuration in this machine's prefix.
         nowhere = b"/dev/null".ljust(len(bytes(prefix)), b"/")
         (folder / name).write_bytes(file.read_bytes().replace(bytes(prefix), nowhere))
-        output_of("patchelf", "--remove-rpath", folder / name)
+        output_of("patchelf", "--set-rpath", "$ORIGIN", folder / name)
     if len(set(needed.values())) < len(needed):
         sys.exit("bundle.py: a library goes by two names, and would be loaded twice")
     for library in folder.iterdir():
