@@ -133,8 +133,8 @@ class Evaluator {
       ForEachIndex(a.sizes, [&](const Index4& at) { memory[source.Offset(at)] = a[at]; });
       ForEachIndex(edge.sizes, [&](const Index4& at) { result[at] = memory[edge.Offset(at)]; });
     } else if (node.step == Step::kSum || node.step == Step::kMaximum) {
-      constexpr float kLowest = -INFINITY;
-      std::ranges::fill(result.data, node.step == Step::kSum ? 0.0F : kLowest);
+      std::ranges::fill(result.data, 0.0F);
+      if (node.step == Step::kMaximum) std::ranges::fill(result.data, -INFINITY);
       ForEachIndex(a.sizes, [&](const Index4& at) {
         float& total = result.For(at, a.sizes);
         total = Apply(node.step, total, a[at], 0);
